@@ -1,0 +1,74 @@
+"""The cost of a trial beside river's UCB, memory over 10 million trials, and import time."""
+
+import random
+import resource
+import subprocess
+import sys
+from functools import partial
+
+import streamsel as ss
+from benchmarks.timing import best_of, ucb
+from streamsel.selection.catalogue import STRATEGIES
+
+
+def make(strategy, budget):
+    rng = random.Random(0)
+    return ss.Selector(lambda _: rng.random(), budget=budget, strategy=strategy, seed=0), rng
+
+
+def ask_tell(strategy, budget):
+    selector, rng = make(strategy, budget)
+
+    def work():
+        while trial := selector.ask():
+            selector.tell(trial, loss=rng.random() < trial.candidate)
+
+    return work, budget
+
+
+def update(strategy, budget):
+    """Replays recorded outcomes, so that only `update` is timed."""
+    (recorder, rng), (selector, _), losses = make(strategy, budget), make(strategy, budget), []
+    while not recorder.done:
+        losses.append(rng.random() < recorder.current)
+        recorder.update(loss=losses[-1])
+
+    def work():
+        for loss in losses:
+            selector.update(loss=loss)
+
+    return work, budget
+
+
+def peak_memory(name):
+    selector, rng = make(STRATEGIES[name](), 10_000_000)
+    while trial := selector.ask():
+        selector.tell(trial, loss=rng.random() < trial.candidate)
+        if trial.id in (1_000_000, 10_000_000):
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            print(f"{name}: peak memory {peak / 1024:.1f} MiB after {trial.id:,} trials")
+
+
+def importing(module):
+    return partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True), 1
+
+
+def main():
+    rivals = {
+        "UCB, 10 arms": partial(ucb, 10, 20_000),
+        "UCB, 1,000 arms": partial(ucb, 1000, 300),
+        "SeqFindExpert ask + tell": partial(ask_tell, ss.SeqFindExpert(), 100_000),
+        "SeqFindExpert update": partial(update, ss.SeqFindExpert(), 100_000),
+    }
+    costs = best_of(rivals, rounds=5)
+    for name, cost in costs.items():
+        small, large = costs["UCB, 10 arms"] / cost, costs["UCB, 1,000 arms"] / cost
+        print(f"{name:32} {cost:7.2f} us  {small:5.2f}x UCB(10)  {large:4.0f}x UCB(1,000)")
+    imports = best_of({name: partial(importing, name) for name in ("numpy", "streamsel")}, 15)
+    print(f"import streamsel / import numpy: {imports['streamsel'] / imports['numpy']:.2f}")
+    for name in ("seq-find-expert",):
+        peak_memory(name)
+
+
+if __name__ == "__main__":
+    main()

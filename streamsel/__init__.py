@@ -1,0 +1,60 @@
+"""Pick the best expert, or the best state mapping, while the data arrives."""
+
+from streamsel.mrp.criteria import Score, Scores
+from streamsel.mrp.grid import Grid
+from streamsel.mrp.lead import Lead
+from streamsel.mrp.reader import MappingError
+from streamsel.mrp.scorer import MRPScorer
+from streamsel.selection.arena import Arena
+from streamsel.selection.events import (
+    Event,
+    Evidence,
+    Finished,
+    Ignored,
+    LeaderChanged,
+    Promoted,
+    Rejected,
+    Result,
+    Standing,
+    Trial,
+)
+from streamsel.selection.find_expert import FindExpert
+from streamsel.selection.oneshot import select
+from streamsel.selection.selector import Selector
+from streamsel.selection.seq_find_expert import SeqFindExpert
+from streamsel.selection.strategy import Strategy
+from streamsel.selection.tally import Tally
+from streamsel.sequential.fixed_length import FixedLength
+from streamsel.sequential.sprt import SPRT
+from streamsel.sequential.verdict import Verdict
+from streamsel.snapshots import SnapshotError
+
+__all__ = [
+    "SPRT",
+    "Arena",
+    "Event",
+    "Evidence",
+    "FindExpert",
+    "Finished",
+    "FixedLength",
+    "Grid",
+    "Ignored",
+    "Lead",
+    "LeaderChanged",
+    "MRPScorer",
+    "MappingError",
+    "Promoted",
+    "Rejected",
+    "Result",
+    "Score",
+    "Scores",
+    "Selector",
+    "SeqFindExpert",
+    "SnapshotError",
+    "Standing",
+    "Strategy",
+    "Tally",
+    "Trial",
+    "Verdict",
+    "select",
+]

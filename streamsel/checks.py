@@ -1,0 +1,51 @@
+"""Checks on the caller's numbers, with messages that name the cause."""
+
+import math
+import operator
+from typing import Any
+
+
+def finite(name: str, value: Any) -> float:
+    """`value` as a float. Booleans and numpy scalars pass; text, None and NaN do not."""
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{name} must be a finite number, not {brief(value)}")
+
+
+def within(name: str, value: Any, low: float, high: float) -> float:
+    number = finite(name, value)
+    if not low <= number <= high:
+        raise ValueError(f"{name} {number!r} is outside the range {low:g} to {high:g}")
+    return number
+
+
+def probability(name: str, value: Any) -> float:
+    number = finite(name, value)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {number:g}")
+    return number
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {brief(value)}")
+    return operator.index(value)
+
+
+def ordered_pair(name: str, value: Any) -> tuple[float, float]:
+    try:
+        low, high = (finite(name, end) for end in value)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not 0 < high - low < math.inf:
+        raise ValueError(f"{name} must be two finite numbers, low then high, not {brief(value)}")
+    return low, high
+
+
+def brief(value: object) -> str:
+    """A repr short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

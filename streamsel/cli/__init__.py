@@ -1,0 +1,5 @@
+"""The `streamsel` command."""
+
+from streamsel.cli.main import main
+
+__all__ = ["main"]

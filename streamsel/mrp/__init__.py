@@ -1,0 +1,1 @@
+"""Picking the best state mapping of a Markov reward process."""

@@ -1,0 +1,39 @@
+"""Array helpers for integer codes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+
+
+def compress(ids: Array, size: int) -> tuple[Array, Array]:
+    """The distinct ones of `ids`, which lie below `size`, and each id's place among them."""
+    if size > 4 * len(ids) + 1000:
+        return np.unique(ids, return_inverse=True)
+    present = np.zeros(size, dtype=bool)
+    present[ids] = True
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[ids]
+
+
+def combine(columns: list[tuple[Array, int]], length: int) -> tuple[Array, Array]:
+    """Group rows by several columns of (codes, size): each row's group, and a row of each."""
+    ids, size = np.zeros(length, dtype=np.intp), 1
+    for codes, count in columns:
+        if size * count > 2**62:
+            distinct, ids = compress(ids, size)
+            size = len(distinct)
+        ids, size = ids * count + codes, size * count
+    distinct, groups = compress(ids, size)
+    examples = np.empty(len(distinct), dtype=np.intp)
+    examples[groups] = np.arange(length)
+    return groups, examples
+
+
+def grown(array: Array, length: int) -> Array:
+    """`array` with rows of zeros added, to at least `length` rows."""
+    if len(array) >= length:
+        return array
+    larger = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), dtype=array.dtype)
+    larger[: len(array)] = array
+    return larger

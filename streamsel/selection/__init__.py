@@ -1,0 +1,1 @@
+"""Picking the best expert: the selector, its strategies and its drivers."""

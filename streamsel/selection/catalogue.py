@@ -1,0 +1,11 @@
+"""The shipped strategies, by the names that configs, commands and snapshots use."""
+
+from streamsel.selection.find_expert import FindExpert
+from streamsel.selection.seq_find_expert import SeqFindExpert
+from streamsel.selection.strategy import Strategy
+
+STRATEGIES: dict[str, type[Strategy]] = {kind.name: kind for kind in (FindExpert, SeqFindExpert)}
+
+
+def default_strategy(has_incumbent: bool) -> type[Strategy]:
+    return SeqFindExpert

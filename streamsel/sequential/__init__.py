@@ -1,0 +1,1 @@
+"""Statistical tests: numbers in, verdict out."""

@@ -1,0 +1,43 @@
+"""The envelope of every snapshot: its kind, a format version and a checksum."""
+
+import json
+import zlib
+from typing import Any, TypeAlias
+
+FORMAT = 1
+
+Json: TypeAlias = dict[str, Any]
+
+
+class SnapshotError(ValueError):
+    """A snapshot cannot be made, or does not fit what it is restored on."""
+
+
+def seal(kind: str, state: Json) -> Json:
+    # The round trip leaves plain JSON that shares nothing with the live object.
+    text = json.dumps(state, allow_nan=False)
+    return {"kind": kind, "format": FORMAT, "checksum": _checksum(text), "state": json.loads(text)}
+
+
+def unseal(kind: str, snapshot: object) -> Json:
+    if not isinstance(snapshot, dict) or snapshot.get("kind") != kind:
+        raise SnapshotError(f"this is not a {kind} snapshot, or it is damaged")
+    version = snapshot.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise SnapshotError(
+            f"the snapshot has format version {version}, newer than the {FORMAT} "
+            "that this release reads: upgrade streamsel"
+        )
+    try:
+        text = json.dumps(snapshot["state"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise SnapshotError("the snapshot is damaged: its state is missing or not JSON") from error
+    if version != FORMAT or snapshot.get("checksum") != _checksum(text):
+        raise SnapshotError("the snapshot is damaged: its version or checksum does not match")
+    state: Json = json.loads(text)
+    return state
+
+
+def _checksum(text: str) -> int:
+    # JSON stores may reorder keys and write 1.0 as 1; neither is damage.
+    return zlib.crc32(json.dumps(json.loads(text, parse_int=float), sort_keys=True).encode())
