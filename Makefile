@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(PATH):/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
 
-.PHONY: demo test lint bench-setup mosquitto
+.PHONY: demo example test lint bench-setup mosquitto
 
 demo: .venv/.base
 	$(BIN)/streamsel demo
 
-test: .venv/.dev
+example: .venv/.base mosquitto
+	$(BIN)/python examples/daemon.py
+
+test: .venv/.dev mosquitto
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
@@ -17,6 +21,9 @@ lint: .venv/.dev
 
 bench-setup: .venv/.base
 	$(BIN)/pip install --quiet -e ".[bench]"
+
+mosquitto:
+	@scripts/install-mosquitto
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -45,6 +45,13 @@ def ordered_pair(name: str, value: Any) -> tuple[float, float]:
     return low, high
 
 
+def loss_or_reward(loss: Any, reward: Any) -> tuple[str, Any]:
+    """The keyword of the one function that is given, and that function."""
+    if not callable(reward if loss is None else loss) or None not in (loss, reward):
+        raise ValueError("give exactly one of loss= and reward=, as a function of a trial")
+    return ("reward", reward) if loss is None else ("loss", loss)
+
+
 def brief(value: object) -> str:
     """A repr short enough for a message."""
     text = repr(value)

@@ -1,10 +1,28 @@
+from typing import Any
+
 import click
 
 from streamsel.cli.demo import demo
+from streamsel.cli.serve import check, serve
 from streamsel.cli.simulate import simulate
+from streamsel.cli.status import status
+from streamsel.cli.views import printable
+from streamsel.extras import MissingExtra
+from streamsel.service.errors import ServiceError
 
 
-@click.group(commands=[demo, simulate])
+class _Commands(click.Group):
+    """Turns the errors that a user can mend into a message and an exit code."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (ServiceError, MissingExtra) as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(getattr(error, "exit_code", 1))
+
+
+@click.group(cls=_Commands, commands=[demo, simulate, serve, check, status])
 @click.version_option(package_name="streamsel")
 def main() -> None:
     """Pick the best expert, or the best state mapping, while the data arrives."""

@@ -10,22 +10,9 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from streamsel.cli.views import Section, cell, printable
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not text.")
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def cell(value: object) -> str:
-    """A value as tables show it."""
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    if type(value) is int:
-        return f"{value:,}"
-    return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def say(line: str = "") -> None:
@@ -44,6 +31,18 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     if not console.is_terminal:
         console.width = 200
     console.print(table)
+
+
+def print_section(section: Section) -> None:
+    click.secho(printable(section.title), bold=True)
+    for line in section.lines:
+        say(line)
+    for title, headings, rows in section.tables:
+        if rows:
+            say()
+            say(title)
+            print_table(headings, rows)
+    say()
 
 
 def print_json(value: object) -> None:

@@ -53,6 +53,14 @@ class Counter:
     def observations(self) -> int:
         return self._windows[0].observations + len(self._rewards)
 
+    @property
+    def max_trajectories(self) -> int:
+        return self._trajectories.limit
+
+    @max_trajectories.setter
+    def max_trajectories(self, limit: int) -> None:
+        self._trajectories.limit = checks.whole("max_trajectories", limit)
+
     def update(self, observation: Any, reward: float, trajectory: Hashable = None) -> None:
         """Count one step. Steps without a trajectory form one trajectory together."""
         if type(reward) is not float or not -LARGEST_REWARD <= reward <= LARGEST_REWARD:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
+from streamsel import checks
 from streamsel.selection.events import Event, Trial
 from streamsel.selection.interrupts import HeldInterrupts
 from streamsel.selection.ledger import Ledger
@@ -21,13 +22,9 @@ class Driver:
         loss: Callable[[Trial[Any]], Any] | None,
         reward: Callable[[Trial[Any]], Any] | None,
     ) -> None:
-        evaluate = reward if loss is None else loss
-        if evaluate is None or not callable(evaluate) or None not in (loss, reward):
-            raise ValueError("give exactly one of loss= and reward=, as a function of a trial")
+        self._keyword, self._evaluate = checks.loss_or_reward(loss, reward)
         self._ledger = ledger
         self._outbox = outbox
-        self._evaluate = evaluate
-        self._keyword = "reward" if loss is None else "loss"
 
     def serial(self) -> Generator[None, None, None]:
         """Pauses whenever there are events."""

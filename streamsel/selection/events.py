@@ -16,7 +16,7 @@ class Trial(NamedTuple, Generic[C]):
     case: int
 
     def __hash__(self) -> int:
-        return self.id  # the candidate need not be hashable
+        return hash(self.id)  # the candidate need not be hashable
 
 
 @dataclass(frozen=True, slots=True)

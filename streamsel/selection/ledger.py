@@ -4,6 +4,7 @@
 """
 
 import copy
+import itertools
 import operator
 import secrets
 from typing import Any, Generic
@@ -25,6 +26,7 @@ from streamsel.selection.events import (
 from streamsel.selection.naming import Key
 from streamsel.selection.strategy import Strategy
 from streamsel.selection.supply import Source, Supply
+from streamsel.selection.tally import Tally
 from streamsel.selection.tickets import UNANSWERED, Tickets
 
 _PLAIN = frozenset((bool, int, float))
@@ -140,7 +142,8 @@ class Ledger(Generic[C]):
     ) -> list[Event]:
         """Report an outcome that nobody asked for. If it counts, it is charged to the budget."""
         value, arena = self._unit_loss(loss, reward), self._arena
-        index = self._supply.find(candidate)
+        if (index := self._supply.find(candidate)) is None:
+            self._supply.refuse_stranger(candidate)
         if arena.spent >= arena.limit:
             return [*self.take_events(), Ignored(None, "over budget")]
         counted = False
@@ -263,20 +266,28 @@ class Ledger(Generic[C]):
         return list(self._tickets.open)
 
     @property
+    def candidates_held(self) -> int:
+        """How many candidates are in the running or wait for their turn."""
+        return len(self._supply.live)
+
+    def __contains__(self, candidate: object) -> bool:
+        """Whether the candidate is in the running, or still to come from a list."""
+        return self._supply.find(candidate) is not None
+
+    @property
     def test(self) -> Any:
         """The live test, or None."""
         return self.strategy.test
 
-    def standings(self) -> list[Standing]:
-        """Everyone in the running, the champion first."""
+    def standings(self, most: int | None = None) -> list[Standing]:
+        """Everyone in the running, or the first `most`. The champion comes first."""
+        waiting = ((index, "waiting", Tally()) for index in self._supply.waiting)
+        rows = itertools.islice(itertools.chain(self.strategy.standings(), waiting), most)
         live, in_units = self._supply.live, self._arena.in_units
-        rows = [
-            Standing(
-                live[index], role, tally.n, in_units(tally.total / tally.n) if tally.n else None
-            )
-            for index, role, tally in self.strategy.standings()
+        return [
+            Standing(live[index], role, t.n, in_units(t.total / t.n) if t.n else None)
+            for index, role, t in rows
         ]
-        return rows + [Standing(live[index], "waiting", 0, None) for index in self._supply.waiting]
 
     def result(self) -> Result[C]:
         in_units = self._arena.in_units

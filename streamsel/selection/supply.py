@@ -91,7 +91,7 @@ class Supply(Generic[C]):
                 del self._indexes[name]
 
     def find(self, candidate: object) -> int | None:
-        """The candidate's index, or None if it may have been in the running and no longer is."""
+        """The candidate's index, drawing it if it is listed further on; None if it is not held."""
         name = token(candidate, self._key)
         if self._indexes is None:
             self._indexes = {token(c, self._key): i for i, c in reversed(self.live.items())}
@@ -99,11 +99,14 @@ class Supply(Generic[C]):
             return self._indexes[name]
         if self._positions is None:
             self._positions = {token(c, self._key): i for i, c in enumerate(self._list or ())}
-        if name not in self._positions and not self._forgot:
-            raise ValueError(f"unknown candidate {brief(candidate)}: list it, or add it first")
         while name not in self._indexes and self._drawn <= self._positions.get(name, -1):
             self._pull()
         return self._indexes.get(name)
+
+    def refuse_stranger(self, candidate: object) -> None:
+        """After `find` failed: raise, unless the candidate may once have been in the running."""
+        if not self._forgot and token(candidate, self._key) not in (self._positions or ()):
+            raise ValueError(f"unknown candidate {brief(candidate)}: list it, or add it first")
 
     def _pull(self) -> bool:
         try:

@@ -1,0 +1,103 @@
+"""Where the broker is, and how to prove who we are."""
+
+import ipaddress
+import os
+import re
+import ssl
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from streamsel.service.errors import ConfigError
+
+
+class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[broker]` table of a config; the client takes one too. See docs/operations.md."""
+
+    url: str = "mqtt://127.0.0.1:1883"
+    prefix: str = "streamsel"
+    protocol: Literal["5", "3.1.1"] = "5"
+    keepalive: Annotated[int, msgspec.Meta(ge=1, le=65_535)] = 30
+    client_id: Annotated[str, msgspec.Meta(pattern=r"\A[\w.-]{1,64}\Z")] | None = None
+    username: str | None = None
+    password_env: str | None = None
+    password_file: str | None = None
+    plaintext_password: bool = False
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+
+    def __post_init__(self) -> None:
+        # No message repeats the url, which might hold a password.
+        if "@" in self.url:
+            raise ValueError("url cannot hold credentials: use username, and password_env")
+        if not re.fullmatch(
+            r"mqtts?://([\w-]{1,63}(\.[\w-]{1,63})*|\[[\da-f:]+\])(:\d{1,5})?/?", self.url
+        ):
+            raise ValueError("url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+        if not 0 < self.port < 65_536:
+            raise ValueError("url must have a port from 1 to 65535")
+        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", self.prefix) or len(self.prefix) > 200:
+            raise ValueError("prefix must be topic levels of letters, digits, '.', '_' and '-'")
+        if not self.secure and (self.ca_file or self.cert_file or self.key_file):
+            raise ValueError("ca_file, cert_file and key_file need an mqtts:// url")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.password_env and self.password_file:
+            raise ValueError("give password_env or password_file, not both")
+        if self.password_env or self.password_file:
+            if not self.username:
+                raise ValueError("a password needs a username")
+            if not (self.secure or self.plaintext_password or _is_loopback(self.host)):
+                raise ValueError(
+                    "the password would cross the network unencrypted: "
+                    "use an mqtts:// url, or set plaintext_password = true"
+                )
+
+    @property
+    def secure(self) -> bool:
+        return self.url.startswith("mqtts")
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def port(self) -> int:
+        port = urlsplit(self.url).port
+        return (8883 if self.secure else 1883) if port is None else port
+
+    def password(self) -> str | None:
+        if self.password_env:
+            if self.password_env not in os.environ:
+                raise ConfigError("broker.password_env: no environment variable has that name")
+            return os.environ[self.password_env]
+        try:
+            return self.password_file and Path(self.password_file).read_text("utf-8-sig").rstrip(
+                "\n"
+            )
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise ConfigError(f"broker.password_file cannot be read: {cause}") from None
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        if not self.secure:
+            return None
+        key = "ca_file"
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                key = "cert_file or key_file"
+                context.load_cert_chain(self.cert_file, self.key_file, password="")
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"broker.{key} cannot be loaded: {error}") from None
+        return context
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

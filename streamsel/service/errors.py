@@ -1,0 +1,27 @@
+class ServiceError(Exception):
+    """Something that waiting will not mend. Its message is meant for the operator."""
+
+    exit_code = 1
+
+
+class ConfigError(ServiceError):
+    """The config is invalid, or does not fit the stored state."""
+
+    exit_code = 2
+
+
+class TakenOver(ServiceError):
+    exit_code = 4
+
+    def __init__(self) -> None:
+        super().__init__(
+            "another daemon has taken over the session: stopping, not to split the data"
+        )
+
+
+class StoreError(ServiceError):
+    """The state folder cannot be read or written."""
+
+
+class LinkLost(Exception):
+    """The connection to the broker is gone, and a new one may work."""

@@ -1,0 +1,92 @@
+"""What may arrive on the wire. Payloads are only ever parsed as JSON and checked."""
+
+import json
+import re
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import UNSET, Meta, Struct
+
+from streamsel.checks import brief
+
+MAX_PAYLOAD = 2**20
+MAX_DEPTH = 32
+MAX_CANDIDATE = 2**16
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@-]{0,63}")
+
+
+class Input(NamedTuple):
+    """A message for the selector or scorer `name`, or something that the passing of time did."""
+
+    name: str
+    kind: str
+    payload: bytes
+    retained: bool = False
+
+
+class Ask(Struct, forbid_unknown_fields=True):
+    worker: str
+    n: Annotated[int, Meta(ge=1, le=1000)] = 1
+    request: Annotated[str, Meta(max_length=128)] | int | None = None
+
+
+class Outcome(Struct):
+    trial: str | None = None
+    candidate: Any = UNSET
+    loss: Any = None
+    reward: Any = None
+    lost: bool = False
+
+
+class Candidate(Struct):
+    candidate: Any
+
+
+def parse(payload: bytes) -> list[Any]:
+    """The items of a message. NaN gets through here, so that it costs only its own item."""
+    if len(payload) > MAX_PAYLOAD:
+        raise ValueError(f"the message is larger than {MAX_PAYLOAD:,} bytes")
+    try:
+        parsed = json.loads(payload)
+    except RecursionError:
+        raise ValueError(f"the message is nested deeper than {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise ValueError(f"the message is not JSON: {error}") from None
+    return parsed if type(parsed) is list else [parsed]
+
+
+def check_depth(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return
+    raise ValueError(f"it is nested deeper than {MAX_DEPTH} levels")
+
+
+def check_name(what: str, name: object) -> str:
+    """A name becomes one level of a topic, so it cannot hold '/', '+' or '#'."""
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise ValueError(
+            f"{what} must be 1 to 64 letters, digits and '_.:@-', starting with a letter or "
+            f"digit, not {brief(name)}"
+        )
+    return name
+
+
+def check_candidate(candidate: object) -> None:
+    check_depth(candidate)
+    try:
+        size = len(encode(candidate))
+    except (TypeError, ValueError):
+        raise ValueError(f"a candidate must be a JSON value, not {brief(candidate)}") from None
+    if candidate is None or size > MAX_CANDIDATE:
+        raise ValueError(f"a candidate cannot be null or larger than {MAX_CANDIDATE:,} bytes")
+
+
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
