@@ -19,11 +19,13 @@ from streamsel.selection.events import (
     Trial,
 )
 from streamsel.selection.find_expert import FindExpert
+from streamsel.selection.guarded.guarded import Guarded
 from streamsel.selection.oneshot import select
 from streamsel.selection.selector import Selector
 from streamsel.selection.seq_find_expert import SeqFindExpert
 from streamsel.selection.strategy import Strategy
 from streamsel.selection.tally import Tally
+from streamsel.sequential.duel import Duel
 from streamsel.sequential.fixed_length import FixedLength
 from streamsel.sequential.sprt import SPRT
 from streamsel.sequential.verdict import Verdict
@@ -32,12 +34,14 @@ from streamsel.snapshots import SnapshotError
 __all__ = [
     "SPRT",
     "Arena",
+    "Duel",
     "Event",
     "Evidence",
     "FindExpert",
     "Finished",
     "FixedLength",
     "Grid",
+    "Guarded",
     "Ignored",
     "Lead",
     "LeaderChanged",

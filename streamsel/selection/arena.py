@@ -38,8 +38,10 @@ class Arena:
         """The index of a new candidate, or None if there is none now."""
         return self._supply.draw()
 
-    def can_draw(self) -> bool:
-        return self._supply.can_draw()
+    @property
+    def has_more(self) -> bool:
+        """Whether `draw` may give a candidate. A lazy source is hoped to, until it has not."""
+        return self._supply.has_more
 
     @property
     def listed(self) -> int | None:

@@ -106,6 +106,8 @@ class Driver:
 
     def _check_progress(self, busy: bool) -> None:
         if not (busy or self._ledger.done):
+            if not self._ledger.pending:
+                raise RuntimeError("there is no trial to run: the selector waits for `observe`")
             raise RuntimeError(
                 f"cannot go on while {len(self._ledger.pending)} trials asked for earlier are "
                 "open: tell or expire those in selector.pending"

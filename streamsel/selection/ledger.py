@@ -128,9 +128,7 @@ class Ledger(Generic[C]):
         if self._tickets.open:
             raise RuntimeError("update cannot be used while trials are open: tell or expire them")
         if (index := self._chosen) is None and (index := self._choose()) is None:
-            raise RuntimeError(
-                f"the selection is done ({self._reason}): there is nothing to update"
-            )
+            raise RuntimeError("there is no current candidate: it is done, or waits for `observe`")
         strategy = self.strategy
         position = strategy.issue(index)
         self._arena.spent += 1
@@ -216,7 +214,7 @@ class Ledger(Generic[C]):
                 # The source failed. The outcome just told stands, and the next ask raises.
                 self._deferred, self._reason = error, None
                 return
-            if self._chosen is not None:
+            if self._chosen is not None or self.strategy.listening:
                 if self._reason:
                     self._reason = None
                     arena.events = [e for e in arena.events if not isinstance(e, Finished)]

@@ -27,7 +27,8 @@ class Strategy(ABC):
     def choose(self) -> int | None:
         """The candidate to try next, or None. Until something else is called, always the same.
 
-        None with no trial out ends the selection. `arena.draw` may raise: call it first.
+        None with no trial out ends the selection, unless `listening`.
+        `arena.draw` may raise: call it first.
         """
 
     @abstractmethod
@@ -54,6 +55,11 @@ class Strategy(ABC):
 
     def finish(self) -> None:  # noqa: B027 (optional)
         """Last call before a `Finished` event."""
+
+    @property
+    def listening(self) -> bool:
+        """Whether it waits for observed outcomes, and so is not done even with no trial to ask."""
+        return False
 
     @property
     def test(self) -> object:

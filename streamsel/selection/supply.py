@@ -44,6 +44,7 @@ class Supply(Generic[C]):
         self._count = 0
         self._drawn = 0
         self._last: list[C] = []  # the latest draw, to check a restored source against
+        self._dry = False
         self._forgot = False  # has a candidate gone that the list does not hold?
         self._digest = (0, 0)  # draws covered, and their checksum
         self._indexes: dict[Hashable, int] | None = None
@@ -52,6 +53,11 @@ class Supply(Generic[C]):
     @property
     def listed(self) -> int | None:
         return None if self._list is None else len(self._list)
+
+    @property
+    def has_more(self) -> bool:
+        unread = not self._dry if self._list is None else self._drawn < len(self._list)
+        return unread or bool(self._waiting)
 
     @property
     def waiting(self) -> Iterable[int]:
@@ -112,7 +118,9 @@ class Supply(Generic[C]):
         try:
             candidate = self._factory(self._drawn) if self._factory else next(self._iterator)
         except StopIteration:
+            self._dry = True
             return False
+        self._dry = False
         self._origins[self.add(candidate)] = self._drawn
         self._drawn += 1
         self._last = [candidate]
@@ -125,13 +133,13 @@ class Supply(Generic[C]):
             "last": [label(candidate, self._key) for candidate in self._last],
             "digest": self._list_digest(),
             "counts": [self._count, self._drawn, self.tried],
-            "forgot": self._forgot,
+            "flags": [self._dry, self._forgot],
         }
 
     def load(self, state: Json, others: Iterable[C]) -> None:
         """Take the saved state back. `others` are the candidates from outside the source."""
         self._count, self._drawn, self.tried = state["counts"]
-        self._forgot = state["forgot"]
+        self._dry, self._forgot = state["flags"]
         self._waiting = OrderedDict.fromkeys(state["waiting"])
         self._origins = {i: origin for i, origin, _ in state["live"] if origin is not None}
         labels = {origin: saved for _, origin, saved in state["live"] if origin is not None}

@@ -64,7 +64,7 @@ class Twins(RuleBasedStateMachine):
                 self.met.add((trial.candidate, trial.case))
                 self.open.append(trial)
             else:
-                assert self.open or self.original.done
+                assert self.open or self.original.done or self.observed
 
     @precondition(lambda self: self.open)
     @rule(pick=picks, loss=losses)

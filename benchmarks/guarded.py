@@ -1,0 +1,38 @@
+"""Guarded's false promotions and power, and the length of duels."""
+
+import math
+import random
+import statistics
+
+import click
+
+from tests.selection import scenarios
+
+DUELS = [(0.2, 0.15), (0.2, 0.1), (0.5, 0.4), (0.02, 0.01)]
+
+
+def share(hits, runs):
+    rate = sum(hits) / runs
+    return f"{rate:.1%} ± {math.sqrt(rate * (1 - rate) / runs):.1%}"
+
+
+@click.command()
+@click.option("--runs", default=200)
+@click.option("--seed", default=1000)
+def main(runs, seed):
+    rng = random.Random(seed)
+    for rates in DUELS:
+        duels = [scenarios.duel(*rates, rng) for _ in range(10 * runs)]
+        accepted = share((duel.verdict == "accept" for duel in duels), len(duels))
+        print(
+            f"duel {rates}: median {statistics.median(d.n for d in duels):.0f}, accepts {accepted}"
+        )
+    found = share((scenarios.finds_the_good_one(rng) for _ in range(5 * runs)), 5 * runs)
+    print(f"promotes a good challenger within 10,000 trials: {found}")
+    for name, scenario in scenarios.EQUALS.items():
+        promoted = share((scenario(1000, rng) for _ in range(runs)), runs)
+        print(f"1,000 equal challengers, {name}: any promotion in {promoted}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""A duel between two models, on the rows that come after it opens."""
+
+import math
+
+from streamsel import Duel, Evidence, Verdict
+from streamsel.river.entrant import MEMORY, Entrant
+
+_CLIP = 3  # usual differences
+
+
+class Bout:
+    """An unbounded difference is scaled by the earlier ones, and clipped."""
+
+    def __init__(self, challenger: Entrant, alpha: float, bounded: bool) -> None:
+        self.challenger = challenger
+        self._duel = Duel(alpha, tolerance=0)
+        self._bounded = bounded
+        self._usual_difference = 0.0
+        self._champion_total = self._challenger_total = 0.0
+        self._champion_failed = False
+
+    def add(self, champion_loss: float, challenger_loss: float) -> Verdict | None:
+        duel = self._duel
+        if champion_loss == math.inf:
+            self._champion_failed, difference = True, 1.0
+        else:
+            self._champion_total += champion_loss
+            difference = self._scaled(champion_loss - challenger_loss)
+        self._challenger_total += challenger_loss
+        verdict = duel.update(max(difference, 0), max(-difference, 0))
+        # Clipping hides rare, huge errors, so the plain totals must agree.
+        hollow = self._challenger_total >= self._champion_total and not self._champion_failed
+        return Verdict.REJECT if verdict and hollow else verdict
+
+    def _scaled(self, difference: float) -> float:
+        if self._bounded:
+            return difference
+        scale, size = _CLIP * self._usual_difference, abs(difference)
+        self._usual_difference += (size - self._usual_difference) / min(
+            self._duel.n + 1, MEMORY / 6
+        )
+        return max(min(difference / scale, 1), -1) if scale else 0.0
+
+    def evidence(self) -> Evidence:
+        duel = self._duel
+        losses = self._challenger_total / duel.n, self._champion_total / duel.n
+        return Evidence(
+            "Duel", duel.n, *losses, duel.alpha, duel.interval if self._bounded else None
+        )

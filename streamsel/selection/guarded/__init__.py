@@ -1,0 +1,1 @@
+"""Safe promotion: screening, duels, and the strategy that runs them."""
