@@ -59,14 +59,16 @@ def main():
         "UCB, 1,000 arms": partial(ucb, 1000, 300),
         "SeqFindExpert ask + tell": partial(ask_tell, ss.SeqFindExpert(), 100_000),
         "SeqFindExpert update": partial(update, ss.SeqFindExpert(), 100_000),
+        "Race ask + tell, budget 10,000": partial(ask_tell, ss.Race(), 10_000),
+        "Race ask + tell, 1,000,000": partial(ask_tell, ss.Race(), 1_000_000),
     }
-    costs = best_of(rivals, rounds=5)
+    costs = best_of(rivals, rounds=3)
     for name, cost in costs.items():
         small, large = costs["UCB, 10 arms"] / cost, costs["UCB, 1,000 arms"] / cost
         print(f"{name:32} {cost:7.2f} us  {small:5.2f}x UCB(10)  {large:4.0f}x UCB(1,000)")
     imports = best_of({name: partial(importing, name) for name in ("numpy", "streamsel")}, 15)
     print(f"import streamsel / import numpy: {imports['streamsel'] / imports['numpy']:.2f}")
-    for name in ("seq-find-expert",):
+    for name in ("seq-find-expert", "race"):
         peak_memory(name)
 
 

@@ -21,6 +21,7 @@ from streamsel.selection.events import (
 from streamsel.selection.find_expert import FindExpert
 from streamsel.selection.guarded.guarded import Guarded
 from streamsel.selection.oneshot import select
+from streamsel.selection.race.race import Race
 from streamsel.selection.selector import Selector
 from streamsel.selection.seq_find_expert import SeqFindExpert
 from streamsel.selection.strategy import Strategy
@@ -48,6 +49,7 @@ __all__ = [
     "MRPScorer",
     "MappingError",
     "Promoted",
+    "Race",
     "Rejected",
     "Result",
     "Score",

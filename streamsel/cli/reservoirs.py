@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamsel.mrp.arrays import Array
+from streamsel.arrays import Array
 
 _SIZE = 200_000
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from streamsel import checks
+from streamsel.arrays import Array
 from streamsel.mrp import frames
-from streamsel.mrp.arrays import Array
 from streamsel.mrp.features import FeatureMapping
 from streamsel.mrp.frames import LARGEST_REWARD
 from streamsel.mrp.reader import Reader, Readings, StateMapping

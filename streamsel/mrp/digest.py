@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsel.mrp.arrays import Array, compress
+from streamsel.arrays import Array, compress
 from streamsel.mrp.moments import Moments
 from streamsel.mrp.reader import Cells
 

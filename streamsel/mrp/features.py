@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from streamsel.arrays import Array
 from streamsel.checks import brief
-from streamsel.mrp.arrays import Array
 
 
 class Column(NamedTuple):

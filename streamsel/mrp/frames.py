@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamsel import checks
-from streamsel.mrp.arrays import Array, compress
+from streamsel.arrays import Array, compress
 from streamsel.mrp.features import Column, check_label
 
 LARGEST_REWARD = 1e100  # sums of squares stay finite

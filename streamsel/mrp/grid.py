@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamsel import checks
-from streamsel.mrp.arrays import Array, combine
+from streamsel.arrays import Array, combine
 from streamsel.mrp.features import Columns, FeatureMapping, describe_range, read_label, read_number
 from streamsel.snapshots import Json
 

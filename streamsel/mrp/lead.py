@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from streamsel.mrp.arrays import Array
+from streamsel.arrays import Array
 from streamsel.mrp.criteria import Score, rounding
 from streamsel.mrp.window import Window
 

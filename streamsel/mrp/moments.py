@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsel.mrp.arrays import Array
+from streamsel.arrays import Array
 
 
 class Moments(NamedTuple):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from streamsel.arrays import Array, combine
 from streamsel.mrp import frames
-from streamsel.mrp.arrays import Array, combine
 from streamsel.mrp.features import Column, Columns, FeatureMapping, read_label
 
 StateMapping: TypeAlias = Callable[[Any], Hashable]

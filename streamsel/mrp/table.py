@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streamsel.mrp.arrays import Array, grown
+from streamsel.arrays import Array, grown
 from streamsel.mrp.digest import Digest
 from streamsel.mrp.moments import Moments
 from streamsel.mrp.states import canonical

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamsel.mrp.arrays import Array
+from streamsel.arrays import Array
 
 _DENSE_STATES = 1024
 

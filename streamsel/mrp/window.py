@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from streamsel.mrp.arrays import Array, grown
+from streamsel.arrays import Array, grown
 from streamsel.mrp.digest import digest
 from streamsel.mrp.reader import Cells
 from streamsel.mrp.states import from_json, to_json

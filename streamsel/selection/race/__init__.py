@@ -1,0 +1,1 @@
+"""The search strategy, and the model of the candidates that it learns."""

@@ -1,0 +1,118 @@
+"""Race's statistics: who leads, what each trial is worth, and how good the leader really is."""
+
+import math
+
+import numpy as np
+
+from streamsel.arrays import Array
+from streamsel.selection.race import outlook
+from streamsel.selection.race.field import Field, Runner
+from streamsel.selection.race.outlook import Aims, Outlook
+from streamsel.selection.race.reservoir import Reservoir
+from streamsel.selection.race.scale import Scale
+from streamsel.selection.tally import Tally
+from streamsel.snapshots import Json
+
+_STICKINESS = 0.25  # deviations by which a new leader must be ahead
+_FINAL_CAUTION = 0.15
+_PENDING_CAUTION = 1.0
+_Z = 2.0
+
+
+class Judge:
+    def __init__(self, field: Field) -> None:
+        self._field = field
+        self._reservoir = Reservoir()
+        self.scale = Scale()
+        self.lowest, self.highest = 1.0, 0.0  # of the losses seen
+        self.outlook = Outlook(self._reservoir, self.scale, Aims(0.2, 0.5, 1.0))
+
+    def refit(self, leader: Runner) -> None:
+        self.scale = Scale.fit(self.lowest, self.highest, (r.tally for r in self._field.runners))
+        n, total, counts = self._field.all_records()
+        self._reservoir.refit(*self.scale.flips(n, total), counts, self._belief(leader.tally))
+
+    def _belief(self, tally: Tally) -> tuple[float, float]:
+        """A mean and a deviation. The grid may be too coarse there, so the record has its say."""
+        failures, successes = self.scale.flips(tally.n, tally.total)
+        flips = failures + successes + 2
+        mean = min(max((failures + 0.5) / (flips - 1), 1e-9), 1 - 1e-9)
+        return mean, math.sqrt(mean * (1 - mean) / flips)
+
+    def _posteriors(self) -> tuple[Array, Array, Array, Array | slice]:
+        """Posteriors, with their means and deviations, and each runner's row in them."""
+        n, total = self._field.records()
+        rows: Array | slice = slice(None)
+        if len(n) > 200:  # most of a large field shares a few records
+            distinct, rows = np.unique(n + 1j * total, return_inverse=True)
+            n, total = distinct.real, distinct.imag
+        posteriors = self._reservoir.posteriors(*self.scale.flips(n, total))
+        means = posteriors @ self._reservoir.rates
+        variances = np.abs(posteriors @ self._reservoir.rates**2 - means**2)
+        return posteriors, means[rows], np.sqrt(variances + 1e-15)[rows], rows
+
+    def review(self, leader: Runner, share_left: float, reachable: float | None) -> Runner:
+        """Set every runner's worth anew, and give the leader.
+
+        `reachable` is the share of the reservoir that the trials left should be able to beat.
+        """
+        field = self._field
+        posteriors, means, deviations, rows = self._posteriors()
+        bounds = means + outlook.caution(share_left) * deviations
+        bounds[field.records()[0] == 0] = 2
+        bounds[leader.slot] -= _STICKINESS * deviations[leader.slot]
+        first = int(bounds.argmin())
+        bounds[first] = math.inf
+        target = outlook.target(float(means[first]), float(deviations[first]), share_left)
+        if reachable is not None:
+            target = min(target, self._reservoir.quantile(reachable))
+        aims = Aims(target, float(means[bounds.argmin()]), share_left)
+        self.outlook = Outlook(self._reservoir, self.scale, aims)
+        field.worth = self.outlook.challengers(posteriors)[rows]
+        return field.runners[first]
+
+    def feared(self, tally: Tally, out: int) -> float:
+        """A poor total for trials still out, so that they spread over many candidates."""
+        low, width, dispersion = self.scale
+        mean = self._belief(tally)[0]
+        bad_luck = _PENDING_CAUTION * math.sqrt(out * mean * (1 - mean) * dispersion)
+        return out * low + width * min(out * mean + bad_luck, out)
+
+    def winner(self, leader: Runner) -> Runner:
+        _, means, deviations, _ = self._posteriors()
+        n, total = self._field.records()
+        # The raw mean settles what the grid is too coarse to tell apart.
+        bounds = means + _FINAL_CAUTION * deviations + 1e-6 * total / np.maximum(n, 1)
+        bounds[n == 0] = 2
+        bounds[leader.slot] -= 1e-12
+        return self._field.runners[bounds.argmin()]
+
+    def estimate(self, tally: Tally) -> tuple[float | None, tuple[float, float]]:
+        """A winner's record flatters it. Its posterior knows how many others it was picked from."""
+        if not tally.n:
+            return None, (0.0, 1.0)
+        low, width, _ = scale = self.scale
+        weights = self._reservoir.weights(*scale.flips(tally.n, tally.total))
+        believed = low + width * float(weights @ self._reservoir.rates / weights.sum())
+        raw = tally.total / tally.n
+        if self.lowest < low or self.highest > low + width:
+            low, width = 0.0, 1.0  # the scale has not caught up with the latest losses
+        squares = (tally.squares - 2 * low * tally.total + tally.n * low**2) / width**2
+        stretched = Tally(tally.n, tally.n * (raw - low) / width, squares)
+        lower, upper = (low + width * end for end in stretched.interval(_Z))
+        loss = min(max(believed, lower, self.lowest), upper + upper - raw, self.highest)
+        return loss, (min(lower + (loss - raw) / 2, loss), min(upper + max(loss - raw, 0), 1.0))
+
+    def dump(self) -> Json:
+        return {
+            "reservoir": self._reservoir.dump(),
+            "scale": self.scale,
+            "seen": [self.lowest, self.highest],
+            "aims": self.outlook.aims,
+        }
+
+    def load(self, state: Json) -> None:
+        self._reservoir.load(state["reservoir"])
+        self.scale = Scale(*state["scale"])
+        self.lowest, self.highest = state["seen"]
+        self.outlook = Outlook(self._reservoir, self.scale, Aims(*state["aims"]))

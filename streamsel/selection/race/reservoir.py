@@ -1,0 +1,121 @@
+"""What Race has learned of the distribution that candidates come from.
+
+It is a beta distribution, perhaps cut off at a floor below which no candidate lies. The floor
+matters: near it, telling the leaders apart pays better than looking for more candidates.
+"""
+
+import math
+
+import numpy as np
+
+from streamsel.arrays import Array
+from streamsel.snapshots import Json
+
+_POINTS = 64
+# Priors, as mean and deviation: for the logit of the mean, and the log of the logits' precision.
+_PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([0.0, 0.3]), np.array([2.0, 1.2])
+_FLOOR_ODDS = 6.0
+_FLOOR_TRUST = 0.8  # tempers the evidence for a floor, since the beta shape is only a guess
+
+
+class Reservoir:
+    """Distributions are weights on `rates`, a grid that is finest around the leader."""
+
+    def __init__(self) -> None:
+        self._shape = _PRIOR_MEANS.copy()
+        self._lay_grid(0.0, 2.0)
+
+    def _lay_grid(self, centre: float, spacing: float) -> None:
+        self._grid = centre, spacing
+        below, above = min(-11 - centre, -4), max(7 - centre, 4)
+        steps = np.linspace(math.asinh(below / spacing), math.asinh(above / spacing), _POINTS)
+        self._logits = centre + spacing * np.sinh(steps)
+        log_failure = -np.logaddexp(0, -self._logits)
+        self.rates: Array = np.exp(log_failure)
+        self._log_widths = np.log(np.cosh(steps))
+        # Rows: the log prior, and the log chances of a failure and of a success.
+        self._logs = np.array([self._log_widths, log_failure, log_failure - self._logits])
+        self._set_prior(0.0)
+
+    def _set_prior(self, log_floor: Array | float) -> None:
+        mean, precision = 1 / (1 + math.exp(-self._shape[0])), math.exp(self._shape[1])
+        log_density = precision * (self._logs[1] / (1 - mean) + self._logs[2] / mean)
+        log_density -= log_density.max()
+        self._slopes = np.array(
+            [precision * self._logits - (1 - 2 * mean) * log_density, log_density]
+        )
+        self._logs[0] = self._log_widths + log_density + log_floor
+
+    def weights(self, failures: float, successes: float) -> Array:
+        """One candidate's posterior, up to a factor."""
+        logs = np.dot((1.0, failures, successes), self._logs)
+        logs -= logs[logs.argmax()]
+        weights: Array = np.exp(logs, out=logs)
+        return weights
+
+    def posteriors(self, failures: Array, successes: Array) -> Array:
+        """A row for each candidate."""
+        logs = np.column_stack((np.ones(len(failures)), failures, successes)) @ self._logs
+        logs -= logs.max(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(logs, -200, out=logs), out=logs)
+        posteriors: Array = weights / weights.sum(axis=1, keepdims=True)
+        return posteriors
+
+    def quantile(self, share: float) -> float:
+        prior = self._prior()
+        return float(np.interp(share, np.cumsum(prior) - prior / 2, self.rates))
+
+    def refit(
+        self, failures: Array, successes: Array, counts: Array, leader: tuple[float, float]
+    ) -> None:
+        """One step towards the best fit. `leader` is its mean and deviation.
+
+        Trying good candidates for longer does not bias it: stopping rules leave likelihoods alone.
+        """
+        mean, deviation = leader
+        self._lay_grid(math.log(mean / (1 - mean)), 1.5 * deviation / (mean * (1 - mean)))
+        log_floor = self._log_floor(self.posteriors(failures, successes), counts)
+        self._set_prior(log_floor)
+        self._shape = self._shape + self._newton_step(self.posteriors(failures, successes), counts)
+        self._set_prior(log_floor)
+
+    def _prior(self) -> Array:
+        prior: Array = self.posteriors(np.zeros(1), np.zeros(1))[0]
+        return prior
+
+    def _log_floor(self, posteriors: Array, counts: Array) -> Array:
+        """The factor on the prior, averaged over floors at every grid point and no floor at all."""
+        prior = self._prior()
+        above = np.cumsum(prior[::-1])[::-1]
+        below = np.cumsum(prior) - prior
+        evidence = counts @ np.log(np.cumsum(posteriors[:, ::-1], axis=1)[:, ::-1] / above)
+        odds = _FLOOR_ODDS * np.diff(np.sqrt(np.maximum(below, 0)), prepend=0) * (below <= 0.5)
+        odds[0] = 1
+        logs = np.where(
+            odds > 0, _FLOOR_TRUST * evidence + np.log(np.maximum(odds, 1e-300)), -np.inf
+        )
+        floors = np.exp(logs - logs.max())
+        factor: Array = np.log(np.cumsum(floors / above) / floors.sum() + 1e-12)
+        return factor
+
+    def _newton_step(self, posteriors: Array, counts: Array) -> Array:
+        prior = self._prior()
+        slopes = self._slopes - (self._slopes @ prior)[:, None]
+        scores = posteriors @ slopes.T
+        information = scores.T @ (scores * counts[:, None])
+        # Where the prior is far too wide, the scores' spread understates the curvature.
+        squares = slopes**2
+        curvature = counts @ (squares @ prior - posteriors @ squares.T + scores**2)
+        diagonal = np.maximum(information.diagonal(), curvature) + _PRIOR_DEVIATIONS**-2 + 0.5
+        np.fill_diagonal(information, diagonal)
+        gradient = counts @ scores - (self._shape - _PRIOR_MEANS) / _PRIOR_DEVIATIONS**2
+        step: Array = np.linalg.solve(information, gradient)
+        return step / max(float(np.abs(step).max()), 1.0)
+
+    def dump(self) -> Json:
+        return {"shape": self._shape.tolist(), "grid": self._grid, "prior": self._logs[0].tolist()}
+
+    def load(self, state: Json) -> None:
+        self._shape = np.array(state["shape"])
+        self._lay_grid(*state["grid"])
+        self._logs[0] = state["prior"]
