@@ -1,9 +1,9 @@
 """Real series that ship in packages, each with candidate grids and five folds."""
 
+import importlib
 from typing import NamedTuple
 
 import numpy as np
-import statsmodels.datasets as statsmodels
 from river import datasets
 from vega_datasets import local_data as vega
 
@@ -37,7 +37,7 @@ def _river(dataset, season, widths=None, transform=float):
 
 
 def _frame(name):
-    return getattr(statsmodels, name).load_pandas().data
+    return importlib.import_module(f"statsmodels.datasets.{name}.data").load_pandas().data
 
 
 def tuning():

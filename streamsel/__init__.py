@@ -1,10 +1,15 @@
 """Pick the best expert, or the best state mapping, while the data arrives."""
 
+from streamsel.mrp.aggregation import Comparison
+from streamsel.mrp.binning import best_bins
 from streamsel.mrp.criteria import Score, Scores
+from streamsel.mrp.discovery import discover
 from streamsel.mrp.grid import Grid
 from streamsel.mrp.lead import Lead
+from streamsel.mrp.model import Model
 from streamsel.mrp.reader import MappingError
 from streamsel.mrp.scorer import MRPScorer
+from streamsel.mrp.tree import Tree
 from streamsel.selection.arena import Arena
 from streamsel.selection.events import (
     Event,
@@ -35,6 +40,7 @@ from streamsel.snapshots import SnapshotError
 __all__ = [
     "SPRT",
     "Arena",
+    "Comparison",
     "Duel",
     "Event",
     "Evidence",
@@ -48,6 +54,7 @@ __all__ = [
     "LeaderChanged",
     "MRPScorer",
     "MappingError",
+    "Model",
     "Promoted",
     "Race",
     "Rejected",
@@ -60,7 +67,10 @@ __all__ = [
     "Standing",
     "Strategy",
     "Tally",
+    "Tree",
     "Trial",
     "Verdict",
+    "best_bins",
+    "discover",
     "select",
 ]

@@ -1,14 +1,17 @@
 """The public scorer: the counter, with answers drawn from it and snapshots of it."""
 
 import collections
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from streamsel import checks, snapshots
 from streamsel.mrp import criteria
+from streamsel.mrp.aggregation import Aggregation, Comparison
 from streamsel.mrp.counter import Counter
 from streamsel.mrp.criteria import Penalty, Score, Scores
 from streamsel.mrp.lead import Lead, leads
+from streamsel.mrp.model import Model
 from streamsel.mrp.reader import StateMapping
 from streamsel.mrp.states import from_json, to_json
 from streamsel.mrp.trajectories import Trajectories
@@ -106,6 +109,37 @@ class MRPScorer(Counter):
         alone = Lead(best, None, 0.0, 0.0, clear=False)
         return min(found.values(), key=lambda lead: (lead.clear, lead.gap), default=alone)
 
+    def model(self, name: str | None = None) -> Model:
+        """The fitted process of a mapping, by default the best."""
+        window = self._window_of(name := self._named(name))
+        return Model(self.mappings[name], window.tables[name], window.origin)
+
+    def refinements(self) -> dict[str, list[str]]:
+        """For each mapping, the others that it refines, as far as the data shows."""
+        self._flush()
+        found: dict[str, list[str]] = {}
+        earlier: set[str] = set()
+        for window in self._windows:
+            names = self._running(window)
+            aggregation = Aggregation(window)
+            for fine in names:
+                others = [name for name in names if name != fine and not {fine, name} <= earlier]
+                found.setdefault(fine, []).extend(o for o in others if aggregation.refines(fine, o))
+            earlier.update(names)
+        return found
+
+    def compare(self, first: str, second: str) -> Comparison:
+        """The aggregation test: do the states that one splits differ in rewards or transitions?"""
+        window = self._window_of(self._named(first), self._named(second))
+        return Aggregation(window).compare(first, second)
+
+    def best_by_test(self) -> str:
+        """Climb the hierarchy from the coarsest mapping, moving on where `compare` says so."""
+        self._named(None)
+        scores = self.scores()
+        names = sorted(scores, key=lambda name: scores[name].states)
+        return functools.reduce(lambda best, name: self.compare(best, name).winner, names)
+
     @property
     def set_aside(self) -> dict[str, str]:
         """The mappings that passed a limit and are no longer scored, with the reason."""
@@ -128,6 +162,7 @@ class MRPScorer(Counter):
 
     def _named(self, name: str | None) -> str:
         """`name` or else the best, checked to have statistics."""
+        self._flush()
         name = self.best if name is None else name
         if name is None or name not in self._running(self._window_of(name)):
             raise ValueError(self.set_aside.get(name or "", "there are no observations yet"))

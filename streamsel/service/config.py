@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from streamsel import Grid, MRPScorer, Selector, Strategy
+from streamsel import Grid, MRPScorer, Selector, Strategy, Tree
 from streamsel.mrp.features import FeatureMapping
 from streamsel.selection.catalogue import STRATEGIES, default_strategy
 from streamsel.service import messages
@@ -69,7 +69,9 @@ class SelectorConfig(Struct, forbid_unknown_fields=True):
 class ScorerConfig(Struct, forbid_unknown_fields=True):
     reward: str
     mappings: dict[str, Any] = msgspec.field(default_factory=dict)
+    trees: dict[str, Any] = msgspec.field(default_factory=dict)
     trajectory: str | None = None
+    discount: Annotated[float, Meta(ge=0, lt=1)] | None = None
     lookahead: int = 0
     penalty: Literal["aic", "bic"] | Annotated[float, Meta(gt=0, lt=1)] | None = None
     max_states: int = 100_000
@@ -77,9 +79,12 @@ class ScorerConfig(Struct, forbid_unknown_fields=True):
 
     def build_mappings(self, path: str = "") -> dict[str, FeatureMapping]:
         built: dict[str, FeatureMapping] = {}
-        for name, spec in self.mappings.items():
-            with _at(f"{path}mappings.{name}"):
-                built[name] = Grid(spec)
+        for key, kind in (("mappings", Grid), ("trees", Tree)):
+            for name, spec in getattr(self, key).items():
+                with _at(f"{path}{key}.{name}"):
+                    if name in built:
+                        raise ValueError("a mapping has this name already")
+                    built[name] = kind(spec)
         return built
 
     def build_penalty(self) -> Any:

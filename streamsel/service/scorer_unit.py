@@ -1,10 +1,10 @@
 """A scorer in the daemon: observations in, scores out."""
 
-from dataclasses import asdict
 from typing import Any
 
 from streamsel import MRPScorer
 from streamsel.mrp.features import read_label
+from streamsel.mrp.summary import summarize
 from streamsel.service.config import ScorerConfig
 from streamsel.service.messages import Input
 from streamsel.service.unit import Unit
@@ -36,7 +36,7 @@ class ScorerUnit(Unit):
     def reconfigure(self, config: Any) -> None:
         new = config.build_mappings() if isinstance(config, ScorerConfig) else {}
         kept = all(new.get(name) == mapping for name, mapping in self._scorer.mappings.items())
-        free = dict.fromkeys(("penalty", "max_trajectories"), True)
+        free = dict.fromkeys(("penalty", "max_trajectories", "discount", "trees"), True)
         self._refuse_changes(config, {"mappings": kept, **free})
         self._scorer.penalty = config.build_penalty()
         self._scorer.max_trajectories = config.max_trajectories
@@ -65,14 +65,7 @@ class ScorerUnit(Unit):
             self._announced = best
 
     def summary(self) -> Json:
-        scorer = self._scorer
-        return {
-            "best": scorer.best,
-            "observations": scorer.observations,
-            "scores": {name: asdict(score) for name, score in scorer.scores().items()},
-            "set_aside": scorer.set_aside,
-            **super().summary(),
-        }
+        return summarize(self._scorer, self.config.discount) | super().summary()
 
     def dump(self) -> Json:
         return {**super().dump(), "announced": self._announced, "scorer": self._scorer.snapshot()}

@@ -14,7 +14,7 @@ from streamsel.selection.tally import Tally
 from streamsel.snapshots import Json
 
 _STICKINESS = 0.25  # deviations by which a new leader must be ahead
-_FINAL_CAUTION = 0.15
+_CAUTION, _FINAL_CAUTION = 2.6, 0.25  # the leader is the best at this many above its mean
 _PENDING_CAUTION = 1.0
 _Z = 2.0
 
@@ -58,12 +58,13 @@ class Judge:
         """
         field = self._field
         posteriors, means, deviations, rows = self._posteriors()
-        bounds = means + outlook.caution(share_left) * deviations
+        bounds = means + _CAUTION * deviations
         bounds[field.records()[0] == 0] = 2
         bounds[leader.slot] -= _STICKINESS * deviations[leader.slot]
         first = int(bounds.argmin())
         bounds[first] = math.inf
-        target = outlook.target(float(means[first]), float(deviations[first]), share_left)
+        typical = self._reservoir.typical_logit
+        target = outlook.target(float(means[first]), float(deviations[first]), typical, share_left)
         if reachable is not None:
             target = min(target, self._reservoir.quantile(reachable))
         aims = Aims(target, float(means[bounds.argmin()]), share_left)

@@ -13,30 +13,27 @@ from streamsel.arrays import Array
 from streamsel.selection.race.reservoir import Reservoir
 from streamsel.selection.race.scale import Scale
 
-_AMBITION = (1.9, 2.5)  # the target lies this many deviations below the leader
-_CAUTION = (1.6, 2.3)  # the leader is the best at this many deviations above its mean
-_COST = (0.36, 0.55)  # a trial's worth falls with this power of what is known already
-_LEADER_DISCOUNT = (2.8, 5.6)
-_NEWCOMER_DISCOUNT, _LATE_NEWCOMER_DISCOUNT = 0.07, 0.06
-_GAIN_POWER = 0.55
-_REACH, _REACH_POWER = 0.25, 0.85  # the share of the reservoir that 1,000 more trials should beat
+_AMBITION = 2.2  # the target lies this many deviations below the leader
+_EARLY_AMBITION = 0.1  # and at the start this share of the leader's lead on the field further
+_COST = (0.29, 0.51)  # a trial's worth falls with this power of what is known already
+_LEADER_DISCOUNT = (3.5, 7.7)
+_NEWCOMER_DISCOUNT, _LATE_NEWCOMER_DISCOUNT = 0.06, 0.035
+_GAIN_POWER = 0.85
+_REACH, _REACH_POWER = 0.2, 0.8  # the share of the reservoir that 1,000 more trials should beat
 
 
 def _between(ends: tuple[float, float], share_left: float) -> float:
     return ends[0] + (ends[1] - ends[0]) * share_left
 
 
-def caution(share_left: float) -> float:
-    return _between(_CAUTION, share_left)
-
-
 def reachable_share(trials_left: float) -> float:
     return min(float(_REACH * (1000 / trials_left) ** _REACH_POWER), 0.9)
 
 
-def target(mean: float, deviation: float, share_left: float) -> float:
+def target(mean: float, deviation: float, typical_logit: float, share_left: float) -> float:
     """The rate that a challenger should beat. It is moved in logits, to stay above 0."""
-    shift = _between(_AMBITION, share_left) * deviation / (mean * (1 - mean))
+    lead = max(typical_logit - math.log(mean / (1 - mean)), 0)
+    shift = _AMBITION * deviation / (mean * (1 - mean)) + _EARLY_AMBITION * share_left * lead
     return mean / (mean + (1 - mean) * math.exp(min(shift, 30)))
 
 

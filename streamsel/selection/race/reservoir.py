@@ -13,9 +13,9 @@ from streamsel.snapshots import Json
 
 _POINTS = 64
 # Priors, as mean and deviation: for the logit of the mean, and the log of the logits' precision.
-_PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([0.0, 0.3]), np.array([2.0, 1.2])
-_FLOOR_ODDS = 6.0
-_FLOOR_TRUST = 0.8  # tempers the evidence for a floor, since the beta shape is only a guess
+_PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([0.0, 0.2]), np.array([2.0, 1.55])
+_FLOOR_ODDS, _FLOOR_POWER = 15.0, 0.43  # of a floor that cuts off a share s or less
+_FLOOR_TRUST = 0.77  # tempers the evidence for a floor, since the beta shape is only a guess
 
 
 class Reservoir:
@@ -45,6 +45,10 @@ class Reservoir:
             [precision * self._logits - (1 - 2 * mean) * log_density, log_density]
         )
         self._logs[0] = self._log_widths + log_density + log_floor
+
+    @property
+    def typical_logit(self) -> float:
+        return float(self._shape[0])
 
     def weights(self, failures: float, successes: float) -> Array:
         """One candidate's posterior, up to a factor."""
@@ -89,7 +93,9 @@ class Reservoir:
         above = np.cumsum(prior[::-1])[::-1]
         below = np.cumsum(prior) - prior
         evidence = counts @ np.log(np.cumsum(posteriors[:, ::-1], axis=1)[:, ::-1] / above)
-        odds = _FLOOR_ODDS * np.diff(np.sqrt(np.maximum(below, 0)), prepend=0) * (below <= 0.5)
+        odds = (
+            _FLOOR_ODDS * np.diff(np.maximum(below, 0) ** _FLOOR_POWER, prepend=0) * (below <= 0.5)
+        )
         odds[0] = 1
         logs = np.where(
             odds > 0, _FLOOR_TRUST * evidence + np.log(np.maximum(odds, 1e-300)), -np.inf

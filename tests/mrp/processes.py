@@ -1,0 +1,71 @@
+"""Markov reward processes with known answers, for tests and benchmarks."""
+
+import numpy as np
+
+import streamsel as ss
+
+DYNAMICS = np.array([[0.9, 0.1, 0], [0, 0.1, 0.9], [0.2, 0, 0.8]])
+DYNAMICS_GRIDS = {"merged": ss.Grid({"s": [2]}), "true": ss.Grid({"s": "each"})}
+DYNAMICS_GRIDS["split"] = ss.Grid({"s": "each", "noise": "each"})
+
+
+def walk(transitions, who, rng):
+    """One state for each entry of `who`, each trajectory going its own way."""
+    limits, at, states = transitions.cumsum(axis=1)[:, :-1], {}, []
+    for key, luck in zip(who.tolist(), rng.random(len(who)).tolist(), strict=True):
+        at[key] = limits[at[key]].searchsorted(luck) if key in at else rng.integers(len(limits))
+        states.append(at[key])
+    return np.array(states)
+
+
+def dynamics(length, rng, trajectories=1):
+    """Two states share a mean reward, and differ only in where they lead."""
+    who = rng.integers(trajectories, size=length)
+    states = walk(DYNAMICS, who, rng)
+    rewards = (states < 2) + rng.normal(size=length)
+    return {"s": states, "noise": rng.integers(2, size=length), "who": who, "reward": rewards}
+
+
+def scored(columns, mappings, **settings):
+    scorer = ss.MRPScorer(mappings, **settings)
+    scorer.update_many(columns, "reward", columns.get("who"))
+    return scorer
+
+
+def artificial(length, rng):
+    """Twenty true states, against k-means on noisy features for the other sizes from 2 to 40."""
+    states = walk(rng.dirichlet(np.ones(20), 20), np.zeros(1000 + length), rng)
+    features = rng.uniform(0, 20, (20, 7))[states] + rng.normal(size=(len(states), 7))
+    columns = {str(k): _k_means(features[:1000], features[1000:], k, rng) for k in range(2, 41)}
+    columns["20"] = states[1000:]
+    grids = {name: ss.Grid({name: "each"}) for name in columns}
+    return scored({**columns, "reward": rng.normal(rng.random(20)[states[1000:]], 0.05)}, grids)
+
+
+def _k_means(training, points, k, rng):
+    def nearest(points):
+        return ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
+
+    centres = rng.choice(training, k, replace=False)
+    for _ in range(10):
+        members = np.eye(k)[nearest(training)]
+        sizes = members.sum(axis=0)[:, None]
+        centres = np.where(sizes, members.T @ training / np.maximum(sizes, 1), centres)
+    return nearest(points)
+
+
+NOISES = {
+    "Gaussian": lambda rng, n: rng.normal(size=n),
+    "heavy-tailed": lambda rng, n: rng.pareto(1.5, n),
+    "mostly zero": lambda rng, n: (rng.random(n) < 0.03) * rng.exponential(size=n),
+}
+
+
+def noise_features(rng, n):
+    kinds = rng.choice(list("abcdefgh"), n)
+    return {
+        "x": rng.random(n),
+        "count": rng.poisson(3, n),
+        "kind": kinds,
+        "flag": rng.integers(2, size=n),
+    }
