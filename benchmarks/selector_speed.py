@@ -1,5 +1,7 @@
 """The cost of a trial beside river's UCB, memory over 10 million trials, and import time."""
 
+import multiprocessing
+import os
 import random
 import resource
 import subprocess
@@ -46,11 +48,15 @@ def peak_memory(name):
         selector.tell(trial, loss=rng.random() < trial.candidate)
         if trial.id in (1_000_000, 10_000_000):
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            print(f"{name}: peak memory {peak / 1024:.1f} MiB after {trial.id:,} trials")
+            print(
+                f"{name}: peak memory {peak / 1024:.1f} MiB after {trial.id:,} trials", flush=True
+            )
 
 
-def importing(module):
-    return partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True), 1
+def starting(code):
+    """With bytecode cached, as after an install."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return partial(subprocess.run, [sys.executable, "-c", code], check=True, env=environment), 1
 
 
 def main():
@@ -66,10 +72,18 @@ def main():
     for name, cost in costs.items():
         small, large = costs["UCB, 10 arms"] / cost, costs["UCB, 1,000 arms"] / cost
         print(f"{name:32} {cost:7.2f} us  {small:5.2f}x UCB(10)  {large:4.0f}x UCB(1,000)")
-    imports = best_of({name: partial(importing, name) for name in ("numpy", "streamsel")}, 15)
-    print(f"import streamsel / import numpy: {imports['streamsel'] / imports['numpy']:.2f}")
+    imports = (
+        "import numpy",
+        "import streamsel",
+        "from streamsel import Selector",
+        "from streamsel import *",
+    )
+    costs = best_of({code: partial(starting, code) for code in imports}, rounds=15)
+    for code, cost in costs.items():
+        print(f"{code:32} {cost / costs['import numpy']:.2f} x numpy")
     for name in ("seq-find-expert", "race"):
-        peak_memory(name)
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            fresh.apply(peak_memory, [name])
 
 
 if __name__ == "__main__":

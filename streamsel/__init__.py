@@ -1,42 +1,78 @@
-"""Pick the best expert, or the best state mapping, while the data arrives."""
+"""Pick the best expert, or the best state mapping, while the data arrives.
 
-from streamsel.mrp.aggregation import Comparison
-from streamsel.mrp.binning import best_bins
-from streamsel.mrp.criteria import Score, Scores
-from streamsel.mrp.discovery import discover
-from streamsel.mrp.grid import Grid
-from streamsel.mrp.lead import Lead
-from streamsel.mrp.model import Model
-from streamsel.mrp.reader import MappingError
-from streamsel.mrp.scorer import MRPScorer
-from streamsel.mrp.tree import Tree
-from streamsel.selection.arena import Arena
-from streamsel.selection.events import (
-    Event,
-    Evidence,
-    Finished,
-    Ignored,
-    LeaderChanged,
-    Promoted,
-    Rejected,
-    Result,
-    Standing,
-    Trial,
-)
-from streamsel.selection.find_expert import FindExpert
-from streamsel.selection.guarded.guarded import Guarded
-from streamsel.selection.oneshot import select
-from streamsel.selection.race.race import Race
-from streamsel.selection.selector import Selector
-from streamsel.selection.seq_find_expert import SeqFindExpert
-from streamsel.selection.strategy import Strategy
-from streamsel.selection.tally import Tally
-from streamsel.sequential.duel import Duel
-from streamsel.sequential.fixed_length import FixedLength
-from streamsel.sequential.sprt import SPRT
-from streamsel.sequential.verdict import Verdict
-from streamsel.snapshots import SnapshotError
+Each name is imported when first used, so a program loads only the half that it needs.
+"""
 
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamsel.mrp.aggregation import Comparison
+    from streamsel.mrp.binning import best_bins
+    from streamsel.mrp.criteria import Score, Scores
+    from streamsel.mrp.discovery import discover
+    from streamsel.mrp.grid import Grid
+    from streamsel.mrp.lead import Lead
+    from streamsel.mrp.model import Model
+    from streamsel.mrp.reader import MappingError
+    from streamsel.mrp.scorer import MRPScorer
+    from streamsel.mrp.tree import Tree
+    from streamsel.selection.arena import Arena
+    from streamsel.selection.events import (
+        Event,
+        Evidence,
+        Finished,
+        Ignored,
+        LeaderChanged,
+        Promoted,
+        Rejected,
+        Result,
+        Standing,
+        Trial,
+    )
+    from streamsel.selection.find_expert import FindExpert
+    from streamsel.selection.guarded.guarded import Guarded
+    from streamsel.selection.oneshot import select
+    from streamsel.selection.race.race import Race
+    from streamsel.selection.selector import Selector
+    from streamsel.selection.seq_find_expert import SeqFindExpert
+    from streamsel.selection.strategy import Strategy
+    from streamsel.selection.tally import Tally
+    from streamsel.sequential.duel import Duel
+    from streamsel.sequential.fixed_length import FixedLength
+    from streamsel.sequential.sprt import SPRT
+    from streamsel.sequential.verdict import Verdict
+    from streamsel.snapshots import SnapshotError
+
+_NAMES = {
+    "mrp.aggregation": "Comparison",
+    "mrp.binning": "best_bins",
+    "mrp.criteria": "Score Scores",
+    "mrp.discovery": "discover",
+    "mrp.grid": "Grid",
+    "mrp.lead": "Lead",
+    "mrp.model": "Model",
+    "mrp.reader": "MappingError",
+    "mrp.scorer": "MRPScorer",
+    "mrp.tree": "Tree",
+    "selection.arena": "Arena",
+    "selection.events": (
+        "Event Evidence Finished Ignored LeaderChanged Promoted Rejected Result Standing Trial"
+    ),
+    "selection.find_expert": "FindExpert",
+    "selection.guarded.guarded": "Guarded",
+    "selection.oneshot": "select",
+    "selection.race.race": "Race",
+    "selection.selector": "Selector",
+    "selection.seq_find_expert": "SeqFindExpert",
+    "selection.strategy": "Strategy",
+    "selection.tally": "Tally",
+    "sequential.duel": "Duel",
+    "sequential.fixed_length": "FixedLength",
+    "sequential.sprt": "SPRT",
+    "sequential.verdict": "Verdict",
+    "snapshots": "SnapshotError",
+}
 __all__ = [
     "SPRT",
     "Arena",
@@ -74,3 +110,15 @@ __all__ = [
     "discover",
     "select",
 ]
+
+if not TYPE_CHECKING:  # type checkers should still flag a misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"streamsel.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'streamsel' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

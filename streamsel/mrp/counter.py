@@ -15,8 +15,8 @@ from streamsel.mrp.reader import Reader, Readings, StateMapping
 from streamsel.mrp.trajectories import Trajectories
 from streamsel.mrp.window import Window
 
-_BUFFER = 16_384
-_LARGEST_BATCH = 131_072
+_BUFFER = 65_536
+_SMALLEST_BATCH, _LARGEST_BATCH = 16_384, 131_072
 _MOST_WINDOWS = 17
 _MOST_LOOKAHEAD = 100
 
@@ -156,7 +156,7 @@ class Counter:
 
     def _flush(self) -> None:
         if self._rewards:
-            rewards, slots = np.array(self._rewards), np.array(self._slots)
+            rewards, slots = np.array(self._rewards, float), np.array(self._slots, np.intp)
             self._rewards, self._slots = [], []
             self._count(self._reader.take(len(rewards)), rewards, slots)
         if ended := self._trajectories.recycle():
@@ -167,7 +167,7 @@ class Counter:
         start = 0
         while start < len(rewards):
             # Limits are checked between batches. Small ones at first keep the overshoot small.
-            size = min(max(self._windows[-1].observations, _BUFFER), _LARGEST_BATCH)
+            size = min(max(self._windows[-1].observations, _SMALLEST_BATCH), _LARGEST_BATCH)
             rows = slice(start, min(start + size, len(rewards)))
             cells = self._reader.cells(readings, rows)
             for window in self._windows:

@@ -59,23 +59,29 @@ class Reader:
 
     def read(self, observation: Any) -> None:
         """Keep one observation's reading for `take`, or raise and keep nothing."""
-        states, numbers = [], []
+        if self._starts:
+            numbers = self._read_numbers(observation)
+        if self._functions:
+            states, tuples = [], self._tuples
+            try:
+                for function in self._functions:
+                    states.append(function(observation))
+                self._codes.append(tuples.setdefault(tuple(states), len(tuples)))
+            except Exception as error:
+                self._blame_feature_mapping(observation)
+                raise _failure(self._plain[_first_bad(states)], error) from error
+        if self._starts:
+            self._numbers += numbers
+
+    def _read_numbers(self, observation: Any) -> list[Any]:
         try:
-            if self._starts:
-                numbers = [observation[name] for name in self._starts]
-                if math.isnan(sum(numbers, 0.0)):
-                    raise ValueError
+            numbers = [observation[name] for name in self._starts]
+            if not math.isnan(sum(numbers, 0.0)):
+                return numbers
         except (LookupError, TypeError, ValueError, OverflowError):
-            self._blame_feature_mapping(observation)  # returns only for inf - inf or a Decimal
-        try:
-            for function in self._functions:
-                states.append(function(observation))
-            if states:
-                self._codes.append(self._tuples.setdefault(tuple(states), len(self._tuples)))
-        except Exception as error:
-            self._blame_feature_mapping(observation)
-            raise _failure(self._plain[_first_bad(states)], error) from error
-        self._numbers += numbers
+            pass
+        self._blame_feature_mapping(observation)
+        return [observation[name] for name in self._starts]  # inf and -inf, or a Decimal
 
     def _blame_feature_mapping(self, observation: Any) -> None:
         for name, mapping in self._mappings.items():

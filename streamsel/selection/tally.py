@@ -21,13 +21,14 @@ class Tally:
     def mean(self) -> float | None:
         return self.total / self.n if self.n else None
 
-    def interval(self, z: float = Z95) -> tuple[float, float]:
+    def interval(self, z: float = Z95, usual_dispersion: float = 1.0) -> tuple[float, float]:
         """Wilson's interval, narrowed where the losses vary less than coin flips would."""
         if not self.n:
             return 0.0, 1.0
         mean = self.total / self.n
-        # The added 1 stands for a large loss that has not been seen yet.
-        dispersion = (self.squares - self.total * mean + 1) / (self.total * (1 - mean) + 1)
+        # What is added stands for a large loss that has not been seen yet.
+        spread = max(self.squares - self.total * mean, 0) + usual_dispersion
+        dispersion = spread / (self.total * (1 - mean) + 1)
         return wilson(mean, self.n / dispersion, z)
 
 

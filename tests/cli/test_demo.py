@@ -26,5 +26,5 @@ def test_simulate_prints_the_papers_columns():
 
 def test_import_loads_no_adapter():
     heavy = "river aiomqtt asyncio matplotlib dask click rich scipy"
-    code = f"import streamsel, sys; print(set({heavy.split()}) & set(sys.modules))"
+    code = f"from streamsel import *; import sys; print(set({heavy.split()}) & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

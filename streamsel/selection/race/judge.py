@@ -15,8 +15,8 @@ from streamsel.snapshots import Json
 
 _STICKINESS = 0.25  # deviations by which a new leader must be ahead
 _CAUTION, _FINAL_CAUTION = 2.6, 0.25  # the leader is the best at this many above its mean
-_PENDING_CAUTION = 1.0
-_Z = 2.0
+_Z = 2.05  # a little over the usual 1.96, for what the posterior gets wrong
+_PENDING_CAUTION = 1.5
 
 
 class Judge:
@@ -75,7 +75,7 @@ class Judge:
     def feared(self, tally: Tally, out: int) -> float:
         """A poor total for trials still out, so that they spread over many candidates."""
         low, width, dispersion = self.scale
-        mean = self._belief(tally)[0]
+        mean = self._reservoir.shrunk(*self.scale.flips(tally.n, tally.total))
         bad_luck = _PENDING_CAUTION * math.sqrt(out * mean * (1 - mean) * dispersion)
         return out * low + width * min(out * mean + bad_luck, out)
 
@@ -89,20 +89,26 @@ class Judge:
         return self._field.runners[bounds.argmin()]
 
     def estimate(self, tally: Tally) -> tuple[float | None, tuple[float, float]]:
-        """A winner's record flatters it. Its posterior knows how many others it was picked from."""
-        if not tally.n:
-            return None, (0.0, 1.0)
-        low, width, _ = scale = self.scale
-        weights = self._reservoir.weights(*scale.flips(tally.n, tally.total))
-        believed = low + width * float(weights @ self._reservoir.rates / weights.sum())
-        raw = tally.total / tally.n
-        if self.lowest < low or self.highest > low + width:
-            low, width = 0.0, 1.0  # the scale has not caught up with the latest losses
+        """A winner's record flatters it. Its posterior knows how many others it was picked from.
+
+        The interval is the record's own, moved up by that much. Its lower end moves only halfway,
+        since the reservoir's best tail is the part least known.
+        """
+        low, width, dispersion = scale = self.scale
+        if not tally.n or self.lowest < low or self.highest > low + width:
+            return tally.mean, tally.interval()  # the scale has not met such losses yet
+        flips = scale.flips(tally.n, tally.total)
+        weights = self._reservoir.weights(*flips)
+        believed = float(weights @ self._reservoir.rates / weights.sum())
         squares = (tally.squares - 2 * low * tally.total + tally.n * low**2) / width**2
-        stretched = Tally(tally.n, tally.n * (raw - low) / width, squares)
-        lower, upper = (low + width * end for end in stretched.interval(_Z))
-        loss = min(max(believed, lower, self.lowest), upper + upper - raw, self.highest)
-        return loss, (min(lower + (loss - raw) / 2, loss), min(upper + max(loss - raw, 0), 1.0))
+        stretched = Tally(tally.n, (tally.total - tally.n * low) / width, squares)
+        lower, upper = stretched.interval(_Z, dispersion)
+        raw = stretched.total / tally.n
+        believed = min(max(believed, lower), 2 * upper - raw)  # where the grid is too coarse
+        lower = (lower + min(max(self._reservoir.quantile(0.02, *flips), lower), believed)) / 2
+        upper += max(believed - raw, 0)
+        loss = min(max(low + width * believed, self.lowest), self.highest)
+        return loss, (min(low + width * lower, loss), min(max(low + width * upper, loss), 1.0))
 
     def dump(self) -> Json:
         return {

@@ -50,6 +50,12 @@ class Reservoir:
     def typical_logit(self) -> float:
         return float(self._shape[0])
 
+    def shrunk(self, failures: float, successes: float) -> float:
+        """A quick posterior mean, which leaves the floor out."""
+        mean = 1 / (1 + math.exp(-self.typical_logit))
+        strength = math.exp(self._shape[1]) / (mean * (1 - mean))
+        return min(max((failures + strength * mean) / (failures + successes + strength), 0), 1)
+
     def weights(self, failures: float, successes: float) -> Array:
         """One candidate's posterior, up to a factor."""
         logs = np.dot((1.0, failures, successes), self._logs)
@@ -65,9 +71,10 @@ class Reservoir:
         posteriors: Array = weights / weights.sum(axis=1, keepdims=True)
         return posteriors
 
-    def quantile(self, share: float) -> float:
-        prior = self._prior()
-        return float(np.interp(share, np.cumsum(prior) - prior / 2, self.rates))
+    def quantile(self, share: float, failures: float = 0, successes: float = 0) -> float:
+        """Of the reservoir, or of a candidate with this record."""
+        weights = self.weights(failures, successes)
+        return float(np.interp(share * weights.sum(), weights.cumsum() - weights / 2, self.rates))
 
     def refit(
         self, failures: Array, successes: Array, counts: Array, leader: tuple[float, float]
