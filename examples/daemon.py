@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -69,6 +70,7 @@ def main():
             [*STREAMSEL, "serve", folder / "service.toml", "--state", folder / "state"],
         ):
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+        time.sleep(0.5)  # the workers would wait for the broker too, but with warnings
         asyncio.run(run_workers(f"mqtt://127.0.0.1:{port}", folder / "state"))
         subprocess.run([*STREAMSEL, "status", folder / "state"], check=True)
 

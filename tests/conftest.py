@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,3 +15,11 @@ settings.load_profile("seeded")
 @pytest.fixture(params=STRATEGIES)
 def strategy(request):
     return STRATEGIES[request.param]()
+
+
+@pytest.fixture
+def stored_state(tmp_path):
+    """A copy of the state folder of format 1, as a crash left it."""
+    return shutil.copytree(
+        Path(__file__).parent / "stored" / "format-1" / "state", tmp_path / "state"
+    )

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from streamsel import Grid, MRPScorer, select
-from streamsel.cli import terminal
+from streamsel.cli import terminal, views
 from streamsel.cli.rules import random_rules
+from streamsel.mrp.summary import summarize
 
 
 @click.command()
@@ -21,7 +22,6 @@ def demo(budget: int, seed: int) -> None:
 
     _find_rule(list(datasets.Phishing()), budget, seed)
     terminal.say()
-    terminal.say("2. Scoring state mappings that predict the hourly flow in WaterFlow")
     _score_mappings(list(datasets.WaterFlow()))
 
 
@@ -47,10 +47,9 @@ def _score_mappings(rows: list[Any]) -> None:
         mappings[f"previous flow by {width}"] = Grid(bins)
         mappings[f"previous flow by {width}, hour"] = Grid({**bins, "hour": "each"})
     scorer = MRPScorer(mappings)
-    scores = scorer.consume(
+    scorer.consume(
         ({"hour": x["Time"].hour, "previous": previous}, flow)
         for (_, previous), (x, flow) in itertools.pairwise(rows)
     )
-    table = [[name, s.states, s.mse, s.penalty, s.score] for name, s in scores.items()]
-    terminal.print_table(["Mapping", "States", "mse", "Penalty", "Score"], table)
-    terminal.say(f"Best mapping: {scorer.lead()}")
+    title = "2. Scoring state mappings that predict the hourly flow in WaterFlow"
+    terminal.show(None, [views.scorer(title, summarize(scorer, None))], as_json=False)

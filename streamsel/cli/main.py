@@ -3,6 +3,8 @@ from typing import Any
 import click
 
 from streamsel.cli.demo import demo
+from streamsel.cli.score import score
+from streamsel.cli.select import select
 from streamsel.cli.serve import check, serve
 from streamsel.cli.simulate import simulate
 from streamsel.cli.status import status
@@ -17,12 +19,14 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (ServiceError, MissingExtra) as error:
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (ServiceError, MissingExtra, OSError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
             ctx.exit(getattr(error, "exit_code", 1))
 
 
-@click.group(cls=_Commands, commands=[demo, simulate, serve, check, status])
+@click.group(cls=_Commands, commands=[select, score, demo, simulate, serve, check, status])
 @click.version_option(package_name="streamsel")
 def main() -> None:
     """Pick the best expert, or the best state mapping, while the data arrives."""

@@ -6,7 +6,7 @@ import statistics
 import click
 
 from streamsel import Selector, Strategy
-from streamsel.cli import terminal
+from streamsel.cli import terminal, views
 from streamsel.cli.reservoirs import RESERVOIRS, tabulate
 from streamsel.selection.catalogue import STRATEGIES, default_strategy
 
@@ -82,4 +82,5 @@ def simulate(
         terminal.print_json(figures)
     else:
         terminal.say(f"{strategy} on {reservoir}: {runs:,} runs of {budget:,} trials")
-        terminal.print_table(list(_HEADINGS.values()), [[round(v, 4) for v in figures.values()]])
+        row = [round(value, 4) for value in figures.values()]
+        terminal.print_table(views.Table("", list(_HEADINGS.values()), [row]))

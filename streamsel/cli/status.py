@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from streamsel.cli import terminal, views
+from streamsel.cli import options, terminal, views
 from streamsel.service.store import read_status
 
 
@@ -12,15 +12,17 @@ from streamsel.service.store import read_status
 @click.argument("folder", required=False, type=click.Path(path_type=Path))
 @click.option("--state", type=click.Path(path_type=Path), help="The state folder, as for serve.")
 @terminal.json_option
-def status(folder: Path | None, state: Path | None, as_json: bool) -> None:
+@options.report_option
+def status(folder: Path | None, state: Path | None, as_json: bool, report: Path | None) -> None:
     """Show the champions, promotions and scores in a state folder, also while a daemon runs."""
     if (folder := folder or state) is None:
         raise click.UsageError("name the state folder")
     found = read_status(folder)
-    if as_json:
-        terminal.print_json(found)
-        return
-    for name, state in found["selectors"].items():
-        terminal.print_section(views.selector(f"Selector {name}", state))
-    for name, state in found["scorers"].items():
-        terminal.print_section(views.scorer(f"Scorer {name}", state))
+    selectors = [(views.selector(f"Selector {n}", s), s) for n, s in found["selectors"].items()]
+    scorers = [(views.scorer(f"Scorer {n}", s), s) for n, s in found["scorers"].items()]
+    terminal.show(found, [section for section, _ in selectors + scorers], as_json)
+    if report:
+        from streamsel.cli import report as page
+
+        parts = [(section, page.selector_figures(s)) for section, s in selectors]
+        page.write(report, parts + [(section, page.scorer_figures(s)) for section, s in scorers])

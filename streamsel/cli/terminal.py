@@ -1,7 +1,7 @@
 """Terminal output. Users' text is never read as markup or as control codes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import click
 from rich import box
@@ -10,39 +10,40 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from streamsel.cli.views import Section, cell, printable
+from streamsel.cli import views
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not text.")
 
 
 def say(line: str = "") -> None:
-    click.echo(printable(line))
+    click.echo(views.printable(line))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    rows = list(rows)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for place, heading in enumerate(headings):
-        numeric = all(isinstance(row[place], int | float | None) for row in rows)
-        table.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(cell(value)) for value in row))
+def print_table(table: views.Table) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading, numeric in zip(table.headings, table.numeric, strict=True):
+        grid.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(Text(views.cell(value)) for value in row))
     console = Console()
     if not console.is_terminal:
         console.width = 200
-    console.print(table)
+    if table.title:
+        console.print(Text(f"\n{table.title}", "bold"))
+    console.print(grid)
 
 
-def print_section(section: Section) -> None:
-    click.secho(printable(section.title), bold=True)
-    for line in section.lines:
-        say(line)
-    for title, headings, rows in section.tables:
-        if rows:
-            say()
-            say(title)
-            print_table(headings, rows)
-    say()
+def show(outcome: object, sections: Iterable[views.Section], as_json: bool) -> None:
+    if as_json:
+        print_json(outcome)
+        return
+    for place, section in enumerate(sections):
+        click.secho("\n" * bool(place) + views.printable(section.title), bold=True)
+        for line in section.lines:
+            say(line)
+        for table in section.tables:
+            if table.rows:
+                print_table(table)
 
 
 def print_json(value: object) -> None:

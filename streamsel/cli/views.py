@@ -7,6 +7,15 @@ from typing import NamedTuple
 
 from streamsel.snapshots import Json
 
+_MOST_ROWS = 25
+_SCORE_COLUMNS = {
+    "States": "states",
+    "Observations": "observations",
+    "mse": "mse",
+    "Delayed mse": "delayed_mse",
+    "Penalty": "penalty",
+    "Score": "score",
+}
 _TROUBLES = ("refused", "dropped", "missing", "lost")
 
 
@@ -14,6 +23,11 @@ class Table(NamedTuple):
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        places = range(len(self.headings))
+        return [all(isinstance(row[p], int | float | None) for row in self.rows) for p in places]
 
 
 class Section(NamedTuple):
@@ -77,13 +91,93 @@ def promotions(events: list[Json]) -> Table:
     return Table("Promotions", headings, rows)
 
 
+def selection(title: str, outcome: Json) -> Section:
+    measure, rival = outcome["measure"], cell(outcome["rival"])
+    sureness = {
+        "clear": "Clear: it is better than every other candidate, at 95% confidence.",
+        "promoted": "Promoted: it won a duel against the champion, at 95% confidence.",
+        "kept": "Kept: no challenger is better by more than 1% of the range.",
+        "undecided": f"Undecided: these rows do not separate it from {rival}."
+        if outcome["rival"] is not None
+        else "Undecided: it is the only candidate.",
+    }
+    lines = [f"Champion: {cell(outcome['champion'])}", sureness[outcome["verdict"]]]
+    if outcome[measure] is not None:
+        lines.append(f"Expected {measure}: {estimate(outcome[measure], outcome['interval'])}")
+    lines.append(
+        f"Rows used: {outcome['rows_used']:,} of {outcome['rows']:,} ({outcome['strategy']})"
+    )
+    candidates = outcome["candidates"]
+    rows = [
+        [c["name"], c["rows_used"], *map(_rounded, (c[measure], *c["interval"]))]
+        for c in candidates[:_MOST_ROWS]
+    ]
+    shown = (
+        "" if len(rows) == len(candidates) else f" (the best {len(rows)} of {len(candidates):,})"
+    )
+    steps = [
+        [
+            p["rows_used"],
+            p["candidate"],
+            p["previous"],
+            p["test"],
+            p["advantage"] and _rounded(p["advantage"][0]),
+        ]
+        for p in outcome["promotions"]
+    ]
+    tables = [
+        Table(
+            f"Candidates{shown}", ["Name", "Rows used", f"Mean {measure}", "95% from", "to"], rows
+        ),
+        Table(
+            "Promotions", ["At row", "Promoted", "Replaced", "Test", "Better by at least"], steps
+        ),
+    ]
+    return Section(title, lines + _notes(outcome), tables)
+
+
 def scorer(title: str, state: Json) -> Section:
-    lines = [f"Best mapping: {cell(state['best'])}", f"Observations: {state['observations']:,}"]
+    lines = [f"Best mapping: {cell(state['best'])}"]
+    if (lead := state["lead"]) and lead["rival"] is not None:
+        words = "Clearly ahead of" if lead["clear"] else "Undecided against"
+        lines.append(
+            f"{words} {lead['rival']}: the gap is {lead['gap']:.3g} ± {lead['standard_error']:.3g}."
+        )
+    lines.append(f"Observations: {state['observations']:,}")
     lines += [f"Set aside: {name} ({reason})" for name, reason in state["set_aside"].items()]
     ranked = sorted(state["scores"].items(), key=lambda item: item[1]["score"])
-    rows = [[name, s["states"], s["mse"], s["penalty"], s["score"]] for name, s in ranked]
-    table = Table("Scores", ["Mapping", "States", "mse", "Penalty", "Score"], rows)
-    return Section(title, lines + _troubles(state), [table])
+    columns = {"Mapping": [name for name, _ in ranked]}
+    for heading, key in _SCORE_COLUMNS.items():
+        values = [score[key] for _, score in ranked]
+        if not (
+            (key == "delayed_mse" and not any(values))
+            or (key == "observations" and len(set(values)) < 2)
+        ):
+            columns[heading] = values
+    tables = [_from_columns("Scores", columns)]
+    if model := state["model"]:
+        columns = {
+            "State": model["states"],
+            "Count": model["counts"],
+            "Mean reward": model["means"],
+            "Value": model["values"],
+        }
+        tables.append(
+            _from_columns("States of the best mapping", {h: c for h, c in columns.items() if c})
+        )
+    return Section(title, lines + _troubles(state) + _notes(state), tables)
+
+
+def _from_columns(title: str, columns: Json) -> Table:
+    return Table(title, list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and float(f"{value:.4g}")
+
+
+def _notes(outcome: Json) -> list[str]:
+    return [f"Note: {note}." for note in outcome.get("notes", [])]
 
 
 def _troubles(state: Json) -> list[str]:

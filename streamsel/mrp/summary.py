@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from streamsel.mrp.model import Model
 from streamsel.mrp.scorer import MRPScorer
 from streamsel.snapshots import Json
 
@@ -25,13 +26,17 @@ def summarize(scorer: MRPScorer, discount: float | None) -> Json:
         summary |= {"verdict": lead.verdict, "lead": asdict(lead)}
     if len(scorer.mappings) <= _MOST_COMPARED:
         summary |= {"best_by_test": scorer.best_by_test(), "refines": scorer.refinements()}
-    if (states := summary["scores"][best]["states"]) <= _MOST_STATES:
-        model = scorer.model(best)
-        summary["model"] = {
-            "states": model.labels,
-            "counts": model.counts.tolist(),
-            "means": model.means.tolist(),
-            "values": None if discount is None else model.values(discount).tolist(),
-            "transitions": model.transitions.tolist() if states <= _MOST_MATRIX_STATES else None,
-        }
+    if summary["scores"][best]["states"] <= _MOST_STATES:
+        summary["model"] = summarize_model(scorer.model(best), discount)
     return summary
+
+
+def summarize_model(model: Model, discount: float | None) -> Json:
+    small = len(model.states) <= _MOST_MATRIX_STATES
+    return {
+        "states": model.labels,
+        "counts": model.counts.tolist(),
+        "means": model.means.tolist(),
+        "values": None if discount is None else model.values(discount).tolist(),
+        "transitions": model.transitions.tolist() if small else None,
+    }

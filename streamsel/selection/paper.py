@@ -27,6 +27,7 @@ _LONGEST_LINE = 64
 class _Runner:
     index: int
     first_position: int
+    limit: float
     issued: int = 0
     counted: int = 0
     backlog: list[float | None] = field(default_factory=list)
@@ -58,16 +59,26 @@ class PaperStrategy(Strategy):
         t = max(arena.budget, 3)
         self._log_budget = math.ceil(math.log(t))
         self._errors = (self.alpha or 1 / t**2, self.beta or 1 / t**2)
-        self._most_trials = arena.cases or arena.budget + 1
         # The first in line is the champion while it is measured, and else the one under test.
-        self._line = [] if arena.champion is None else [_Runner(arena.champion, 0)]
-        self._to_measure = min(self._log_budget**3, self._most_trials)
+        self._line: list[_Runner] = []
+        self._to_measure = 0.0
         self._measured = Tally()
         self._passed = Tally()  # the champion's trials in the test that promoted it
         self._lost = 0
         self._test: RatioTest | None = None
         self._usual_length = float(self._log_budget**2)
         self._ran_out = False
+        if arena.champion is not None:
+            self._begin_measuring(self._line_up(arena.champion))
+
+    def _line_up(self, index: int) -> _Runner:
+        self._line.append(_Runner(index, self.arena.spent, min(self.trial_limit(index), 2**53)))
+        return self._line[-1]
+
+    def _begin_measuring(self, champion: _Runner) -> None:
+        self._to_measure = min(self._log_budget**3, champion.limit - champion.counted)
+        if not self._to_measure:
+            self._next_in_line()
 
     def _scaled_gap(self, p1: float) -> float:
         if isinstance(self.epsilon, str):
@@ -89,13 +100,14 @@ class PaperStrategy(Strategy):
             if front.issued == front.counted or front.issued < self._wanted(front):
                 return front.index
             for runner in self._line[1:]:
-                if runner.issued < min(self._usual_length, self._most_trials):
+                if runner.issued < min(self._usual_length, runner.limit):
                     return runner.index
         if len(self._line) == _LONGEST_LINE or (index := self.arena.draw()) is None:
             return None
-        self._line.append(_Runner(index, self.arena.spent))
+        runner = self._line_up(index)
         if self.arena.champion is None:
             self.arena.lead(index)
+            self._begin_measuring(runner)
         elif len(self._line) == 1:
             self._test = self._new_test(self._champion_rate())
         return index
@@ -106,7 +118,7 @@ class PaperStrategy(Strategy):
         rate = (test.failures + test.p1) / (test.n + 1)
         # Early on the rate says little, and the length of earlier tests is the better guide.
         ahead = min(test.expected_trials(rate), max(self._usual_length - test.n, test.n))
-        return min(front.counted + ahead, self._most_trials)
+        return min(front.counted + ahead, front.limit)
 
     def issue(self, index: int) -> int:
         for runner in self._line:
@@ -125,7 +137,7 @@ class PaperStrategy(Strategy):
         front.counted += 1
         if test is None:
             self._measure(loss)
-        elif test.count(1.0 if loss is None else loss) or front.counted == self._most_trials:
+        elif test.count(1.0 if loss is None else loss) or front.counted == front.limit:
             self._conclude(front, test)
 
     def observe(self, index: int, loss: float) -> bool:
@@ -160,9 +172,7 @@ class PaperStrategy(Strategy):
         arena.release(former)
         self._test, self._lost = None, 0
         self._measured, self._passed = Tally(), Tally(test.n, test.failures, test.failures)
-        self._to_measure = min(self._log_budget**3, self._most_trials - front.counted)
-        if not self._to_measure:
-            self._next_in_line()
+        self._begin_measuring(front)
 
     def _next_in_line(self) -> None:
         del self._line[0]

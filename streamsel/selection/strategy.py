@@ -1,5 +1,6 @@
 """The seam between a selector and the rule that spends its trials."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
@@ -52,6 +53,10 @@ class Strategy(ABC):
         tallies = (tally for index, _, tally in self.standings() if index == self.arena.champion)
         tally = next(tallies, Tally())
         return tally.mean, tally.interval()
+
+    def trial_limit(self, index: int) -> float:
+        """The most trials that a candidate can have."""
+        return self.arena.cases or math.inf
 
     def finish(self) -> None:  # noqa: B027 (optional)
         """Last call before a `Finished` event."""

@@ -21,18 +21,19 @@ class Tally:
     def mean(self) -> float | None:
         return self.total / self.n if self.n else None
 
+    def dispersion(self, usual: float = 1.0) -> float:
+        """Its variance over that of coin flips. `usual` stands for a large loss not seen yet."""
+        mean = self.total / max(self.n, 1)
+        return (max(self.squares - self.total * mean, 0) + usual) / (self.total * (1 - mean) + 1)
+
     def interval(self, z: float = Z95, usual_dispersion: float = 1.0) -> tuple[float, float]:
         """Wilson's interval, narrowed where the losses vary less than coin flips would."""
         if not self.n:
             return 0.0, 1.0
-        mean = self.total / self.n
-        # What is added stands for a large loss that has not been seen yet.
-        spread = max(self.squares - self.total * mean, 0) + usual_dispersion
-        dispersion = spread / (self.total * (1 - mean) + 1)
-        return wilson(mean, self.n / dispersion, z)
+        return _wilson(self.total / self.n, self.n / self.dispersion(usual_dispersion), z)
 
 
-def wilson(mean: float, n: float, z: float) -> tuple[float, float]:
+def _wilson(mean: float, n: float, z: float) -> tuple[float, float]:
     pull = z * z / n
     centre = (mean + pull / 2) / (1 + pull)
     radius = math.sqrt(pull * max(mean * (1 - mean), 0) + pull * pull / 4) / (1 + pull)

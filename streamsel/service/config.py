@@ -150,35 +150,32 @@ def parse(document: dict[str, Any], folder: Path) -> Config:
         paths = {key: str(folder / tables.broker[key]) for key in files}
         broker = msgspec.structs.replace(broker, **paths)
     units: dict[str, SelectorConfig | ScorerConfig] = {}
-    for name, table in tables.selectors.items():
-        with _at(f"selectors.{name}"):
-            units[messages.check_name("the name", name)] = _parse_selector(
-                table, f"selectors.{name}."
-            )
-    for name, table in tables.scorers.items():
-        with _at(f"scorers.{name}"):
-            units[messages.check_name("the name", name)] = parse_scorer(table, f"scorers.{name}.")
+    for kind, parse_unit in (("selectors", _parse_selector), ("scorers", parse_scorer)):
+        for name, table in getattr(tables, kind).items():
+            with _at(f"{kind}.{name}"):
+                units[messages.check_name("the name", name)] = parse_unit(table, f"{kind}.{name}")
     return Config(broker, units, tables.metrics)
 
 
-def _parse_selector(table: object, path: str) -> SelectorConfig:
+def _parse_selector(table: object, place: str) -> SelectorConfig:
     config = msgspec.convert(table, SelectorConfig)
-    for place, candidate in enumerate(config.candidates):
-        with _at(f"{path}candidates[{place}]"):
+    for number, candidate in enumerate(config.candidates):
+        with _at(f"{place}.candidates[{number}]"):
             messages.check_candidate(candidate)
     if config.champion is not None:
-        with _at(f"{path}champion"):
+        with _at(f"{place}.champion"):
             messages.check_candidate(config.champion)
     config.build(config.candidates or ["one that arrives later"], seed=0)
     return config
 
 
-def parse_scorer(table: object, path: str) -> ScorerConfig:
-    config = msgspec.convert(table, ScorerConfig)
-    config.build_mappings(path)
-    config.build()
-    if config.lookahead and config.trajectory is None:
-        raise ValueError("lookahead needs trajectory, the field that names each trajectory")
+def parse_scorer(table: object, place: str) -> ScorerConfig:
+    with _at(place):
+        config = msgspec.convert(table, ScorerConfig)
+        config.build_mappings(f"{place}.")
+        config.build()
+        if config.lookahead and config.trajectory is None:
+            raise ValueError("lookahead needs trajectory, the field that names each trajectory")
     return config
 
 

@@ -63,7 +63,17 @@ def test_an_equal_challenger_does_not_hold_the_slot():
     rng = random.Random(4)
     selector = ss.Selector(itertools.count(), champion=-1, budget=30_000)
     events = list(selector.iter_run(loss=lambda trial: rng.random() < 0.3))
-    assert [event.reason for event in of_kind(ss.Rejected, events)].count("undecided") > 5
+    assert [event.reason for event in of_kind(ss.Rejected, events)].count("undecided") > 1
+    assert selector.result().candidates_tried > 50
+
+
+def test_a_tie_in_a_short_list_does_not_keep_a_better_one_waiting():
+    rng = random.Random(8)
+    selectors = (ss.Selector([0.1, 0.1, 0.04], champion=0.1, budget=8000) for _ in range(30))
+    found = [
+        next((e for e in s.iter_run(loss=coin(rng)) if promotions([e])), None) for s in selectors
+    ]
+    assert sum(event is not None and event.candidate == 0.04 for event in found) >= 26
 
 
 def test_a_starved_challenger_gets_no_verdict():

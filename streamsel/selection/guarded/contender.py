@@ -17,6 +17,7 @@ class Contender:
     screen: Screen = field(default_factory=Screen)
     match: Match | None = None
     was_champion: bool = False
+    adjourned: bool = False  # a duel of its made way for others
     screens_issued: int = 0
     screens_out: int = 0
     next_paired: int = 0  # the position of its next trial for a duel

@@ -123,7 +123,9 @@ class Guarded(Strategy):
             if alone or not self._pairing.can_screen(roster[index]):
                 self._queue(roster[index])
         elif at["benched"] and not (at["screening"] or at["dueling"]):
-            self._queue(max(at["benched"].values(), key=lambda c: c.screen.promise))
+            self._queue(
+                max(at["benched"].values(), key=lambda c: (not c.adjourned, c.screen.promise))
+            )
         else:
             return False
         return True
@@ -207,13 +209,23 @@ class Guarded(Strategy):
             if verdict is Verdict.ACCEPT:
                 self._retire(roster.promote(challenger))
                 return True
-            patient = not (self.arena.has_more or roster.at["queued"] or roster.at["screening"])
-            if verdict or match.is_futile(patient or self._patience == 4):
-                self._drop(challenger, "failed" if verdict else "undecided")
+            hurried = self._must_hurry(challenger)
+            if verdict or match.is_futile(patient=not hurried):
+                if hurried and not (verdict or self.arena.cases or challenger.was_champion):
+                    roster.adjourn(challenger)
+                else:
+                    self._drop(challenger, "failed" if verdict else "undecided")
                 return True
         if self._pairing.ran_out:
             self._drop(challenger, "undecided")
         return self._pairing.ran_out
+
+    def _must_hurry(self, challenger: Contender) -> bool:
+        """A first duel makes way if others wait. On a fixed set there is no second one."""
+        at = self._roster.at
+        if challenger.adjourned or (self.arena.cases and self._patience > 1):
+            return False
+        return bool(self.arena.has_more or at["screening"] or at["queued"] or at["benched"])
 
     def _retire(self, former: Contender) -> None:
         roster = self._roster

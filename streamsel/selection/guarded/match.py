@@ -32,14 +32,19 @@ class Match:
         self._squares += (champion_loss - challenger_loss) ** 2
         return self.duel.update(champion_loss, challenger_loss)
 
+    @property
+    def gain(self) -> float:
+        """The advantage beyond the margin, in standard deviations of a pair's difference."""
+        n, advantage = self.duel.n, self.duel.advantage
+        deviation = math.sqrt(max(self._squares / n - advantage**2, 0) + 1 / n**2)
+        return (advantage - self.duel.margin) / deviation
+
     def is_futile(self, patient: bool) -> bool:
         effect, odds = _PATIENT if patient else _HURRIED
-        n, advantage = self.duel.n, self.duel.advantage
-        if n < 20:
+        n = self.duel.n
+        if n < 20 or (patient and self.gain * math.sqrt(n) < -2):  # a rejection is then near
             return False
-        deviation = math.sqrt(max(self._squares / n - advantage**2, 0) + 1 / n**2)
-        gain = (advantage - self.duel.margin) / deviation
-        return n * effect * (gain - effect / 2) < -odds
+        return n * effect * (self.gain - effect / 2) < -odds
 
     def evidence(self) -> Evidence:
         duel, total = self.duel, self.challenger.total

@@ -48,11 +48,21 @@ class Roster:
         if len(members) <= _MOST.get(stage, math.inf):
             return
         if stage == "benched":
-            self.reject(min(members.values(), key=lambda c: c.screen.promise), "screened")
+            last = min(members.values(), key=lambda c: c.screen.promise)
+            self.reject(last, "undecided" if last.adjourned else "screened")
         elif stage == "observed":
             self.reject(min(members.values(), key=lambda c: c.heard_at), "undecided")
         else:
             self.release(min(members.values(), key=lambda c: c.was_champion))
+
+    def adjourn(self, contender: Contender) -> None:
+        """Bench it for a second, patient duel, should nobody else be left."""
+        assert contender.match
+        contender.screen = Screen(
+            contender.match.duel.n, contender.match.duel.n * contender.match.gain
+        )
+        contender.match, contender.adjourned = None, True
+        self.move(contender, "benched")
 
     def reject(self, contender: Contender, reason: str, stay: Stage | None = None) -> None:
         self.arena.reject(contender.index, reason, release=False)

@@ -10,12 +10,15 @@ from streamsel.selection.race.scale import Scale
 from streamsel.selection.tally import Tally
 from streamsel.snapshots import Json
 
+_COHORT = 16
+
 
 @dataclass(slots=True)
 class Runner:
     index: int
     slot: int
     cohort: int
+    limit: float
     issued: int = 0
     out: int = 0
     lost: int = 0
@@ -33,10 +36,9 @@ class Field:
         self.worth = np.zeros(0)
         self._gone: dict[tuple[int, int], list[float]] = {}  # like records: count, n and total
 
-    def enter(self, index: int, cohort_size: int, slot: int | None) -> Runner:
-        runner = Runner(
-            index, len(self.runners) if slot is None else slot, self.entered // cohort_size
-        )
+    def enter(self, index: int, limit: float, slot: int | None) -> Runner:
+        slot = len(self.runners) if slot is None else slot
+        runner = Runner(index, slot, self.entered // _COHORT, min(limit, 2**53))
         self.entered += 1
         self._place(runner)
         return runner

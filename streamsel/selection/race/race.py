@@ -14,7 +14,7 @@ from streamsel.snapshots import Json
 
 _USUAL_FIELD, _LARGEST_FIELD = 100, 5000
 _ALONE_TRIALS = 100  # enough to report on a candidate that has no rival yet
-_COHORT, _OPENING_CASES = 16, 64
+_OPENING_CASES = 64
 _SPENT = -1e9  # the worth of a candidate that has met every case
 _GRAIN = 2.0**30  # losses are rounded, so that rescaling them cannot tip a choice
 
@@ -23,7 +23,7 @@ class Race(Strategy):
     """Gives each trial to the candidate, old or new, most likely to pay for it.
 
     It learns the distribution of the candidates' losses as it goes. It holds `max_candidates` at
-    once: by default 100, or all of a list of up to 5,000.
+    once: by default 100 and one for each trial out, or all of a list of up to 5,000.
     """
 
     name = "race"
@@ -37,14 +37,13 @@ class Race(Strategy):
         super().start(arena)
         listed = min(max((arena.listed or 0) + 1, _USUAL_FIELD), _LARGEST_FIELD)
         self._most = self.max_candidates or listed
-        self._most_trials = arena.cases or math.inf
         self._field = Field()
         self._judge = Judge(self._field)
         self._outcomes, self._review_at, self._refit_at = 0, 4, 8
         self._unrated: Runner | None = None  # its worth does not reflect its latest trial yet
         self._newcomer: Runner | None = None  # drawn, and owed its first trial
         if arena.champion is not None:
-            self._newcomer = self._field.enter(arena.champion, _COHORT, None)
+            self._newcomer = self._enter(arena.champion, None)
 
     def choose(self) -> int | None:
         if self._newcomer:
@@ -57,16 +56,17 @@ class Race(Strategy):
             alone = field.runners[0] if field.runners else None
             if self._draw(None):
                 return self.choose()
-            return (
-                alone.index
-                if alone and alone.issued < min(_ALONE_TRIALS, self._most_trials)
-                else None
-            )
+            return alone.index if alone and alone.issued < min(_ALONE_TRIALS, alone.limit) else None
         best = field.worth.argmax()
         worth = field.worth.item(best)
         if worth < self._judge.outlook.newcomer and self.arena.has_more:
-            weakest = self._weakest() if len(field.runners) >= self._most else None
-            if (weakest or len(field.runners) < self._most) and self._draw(weakest):
+            # By default, trials that are out do not crowd anyone out.
+            busy = 0 if self.max_candidates else self.arena.spent - self._outcomes
+            full = len(field.runners) >= self._most + busy
+            weakest = self._weakest() if full else None
+            if full and not weakest:
+                return None  # more trials would keep a place from ever coming free
+            if self._draw(weakest):
                 return self.choose()
         return field.runners[best].index if worth > _SPENT else None
 
@@ -74,7 +74,7 @@ class Race(Strategy):
         """Of those that can go: not the leader, and nobody with a trial out."""
         field, champion = self._field, self.arena.champion
         runner: Runner = field.runners[field.worth.argmin()]
-        if runner.out or runner.index == champion or runner.issued >= self._most_trials:
+        if runner.out or runner.index == champion or runner.issued >= runner.limit:
             free = [r for r in field.runners if not r.out and r.index != champion]
             # One that has met every case is judged by its record, as its worth is void.
             return min(free, key=self._merit, default=None)
@@ -100,7 +100,7 @@ class Race(Strategy):
         if weakest:
             self._field.retire(weakest, self._judge.scale)
             self.arena.reject(weakest.index, "outrun")
-        return self._field.enter(index, _COHORT, weakest.slot if weakest else None)
+        return self._field.enter(index, self.trial_limit(index), weakest.slot if weakest else None)
 
     def issue(self, index: int) -> int:
         """Candidates' k-th trials share a case. Cohorts start at different points of the first
@@ -109,8 +109,11 @@ class Race(Strategy):
         self._newcomer = None
         runner.out += 1
         runner.issued += 1
-        position, opening = runner.issued - 1, min(_OPENING_CASES, self._most_trials)
-        return int((position + 23 * runner.cohort) % opening) if position < opening else position
+        position, opening = (
+            runner.issued - 1,
+            min(_OPENING_CASES, self.arena.cases or _OPENING_CASES),
+        )
+        return (position + 23 * runner.cohort) % opening if position < opening else position
 
     def record(self, index: int, position: int, loss: float | None) -> None:
         runner = self._field.by_index[index]
@@ -152,7 +155,7 @@ class Race(Strategy):
 
     def _rate(self, runner: Runner) -> None:
         n, total, worth = runner.tally.n, runner.tally.total, _SPENT
-        if runner.issued < self._most_trials:
+        if runner.issued < runner.limit:
             if runner.out:
                 n, total = n + runner.out, total + self._judge.feared(runner.tally, runner.out)
             worth = self._judge.outlook.worth(n, total, runner.index == self.arena.champion)
@@ -172,7 +175,7 @@ class Race(Strategy):
             self._judge.review(self._leader, share_left, reachable if arena.has_more else None)
         )
         for runner in field.runners:
-            if runner.out or runner.index == arena.champion or runner.issued >= self._most_trials:
+            if runner.out or runner.index == arena.champion or runner.issued >= runner.limit:
                 self._rate(runner)
 
     @property

@@ -1,0 +1,12 @@
+import click
+
+from streamsel.cli.views import printable
+
+
+class BadInput(click.ClickException):
+    """The user's file or options are at fault."""
+
+    exit_code = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))

@@ -1,0 +1,89 @@
+"""Cells as numbers. Where a point or a comma could mean two things, the column must show which."""
+
+import math
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from streamsel.arrays import Array
+from streamsel.cli.files.sheet import Cells
+
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_OTHER_MARK = {".": ",", ",": "."}
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?([1-9]\d{{0,2}}([{other} ']\d{{3}})+|\d+|(?=[{mark}]\d))([{mark}]\d*)?(e[+-]?\d+)?"
+    )
+    for mark, other in _OTHER_MARK.items()
+}
+
+
+def readings(value: Any) -> dict[str, float]:
+    """The number that a cell is with each decimal mark, where it is one."""
+    if not isinstance(value, str):
+        try:
+            return dict.fromkeys(_FORMS, float(value)) if math.isfinite(value) else {}
+        except (TypeError, OverflowError):
+            return {}
+    text = unicodedata.normalize("NFKC", value).strip().lower().replace("\N{MINUS SIGN}", "-")
+    if text in _TRUTHS:
+        return dict.fromkeys(_FORMS, _TRUTHS[text])
+    found = {
+        mark: float(re.sub(f"[{_OTHER_MARK[mark]} ']", "", text).replace(",", "."))
+        for mark, form in _FORMS.items()
+        if form.fullmatch(text)
+    }
+    return {mark: number for mark, number in found.items() if math.isfinite(number)}
+
+
+class Numbers:
+    """Reads one column, chunk by chunk, and keeps to the decimal mark that it first shows."""
+
+    def __init__(self, mark: str | None, delimiter: str | None, advice: str = "") -> None:
+        self._mark = mark
+        self._points_may_group = delimiter == ";"
+        self._advice = advice
+
+    def __call__(self, cells: Cells) -> Array:
+        if (plain := self._plain(cells)) is not None:
+            return plain
+        try:
+            known = {value: readings(value) for value in dict.fromkeys(cells.values)}
+            found = [known[value] for value in cells.values]
+        except TypeError:  # a list or an object, which the loop below will name
+            found = [readings(value) for value in cells.values]
+        self._mark = self._mark or next((min(r) for r in found if len(r) == 1), None)
+        for place, reading in enumerate(found):
+            self._check(cells, place, reading)
+        return np.array([reading[self._mark or "."] for reading in found])
+
+    def _plain(self, cells: Cells) -> Array | None:
+        """The common case, at numpy's speed."""
+        try:
+            text, numbers = "".join(cells.values), np.array(cells.values, dtype=float)
+        except (TypeError, ValueError):
+            return None
+        doubtful = self._mark == "," or (self._mark is None and self._points_may_group)
+        if "_" in text or ("." in text and doubtful) or not np.isfinite(numbers).all():
+            return None
+        if "." in text:
+            self._mark = "."
+        return numbers
+
+    def _check(self, cells: Cells, place: int, reading: dict[str, float]) -> None:
+        if not reading:
+            empty = not str("" if cells.values[place] is None else cells.values[place]).strip()
+            raise cells.error(
+                place, ("is empty" if empty else "is not a finite number") + self._advice
+            )
+        if self._mark is None and reading["."] != reading[","]:
+            if self._points_may_group or "," in cells.values[place]:
+                both = f"{reading['.']:g} or {reading[',']:g}"
+                raise cells.error(
+                    place, f"could be {both}: give --decimal point or --decimal comma"
+                )
+            self._mark = "."
+        if self._mark and self._mark not in reading:
+            raise cells.error(place, f"does not fit the column's decimal mark {self._mark!r}")

@@ -1,0 +1,228 @@
+"""`streamsel select`: who wins in a log of outcomes."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from streamsel import Result, checks
+from streamsel.cli import options, terminal, views
+from streamsel.cli.files.errors import BadInput
+from streamsel.cli.files.labels import Labels, clean
+from streamsel.cli.files.numbers import Numbers
+from streamsel.cli.files.sheet import Sheet
+from streamsel.cli.files.times import Times
+from streamsel.cli.outcome_log import OutcomeLog
+from streamsel.cli.replay import Replay
+from streamsel.selection.catalogue import STRATEGIES, default_strategy
+from streamsel.snapshots import Json
+
+
+class Measure(NamedTuple):
+    """The outcome column, and the way between its values and losses from 0 to 1."""
+
+    kind: str
+    column: str
+    best: float
+    worst: float
+
+    def value(self, loss: float) -> float:
+        return self.best + loss * (self.worst - self.best)
+
+    def interval(self, losses: tuple[float, float]) -> list[float]:
+        return sorted(map(self.value, losses))
+
+
+@click.command()
+@options.reads_a_log
+@click.option(
+    "--candidate", metavar="COL", required=True, help="The column that names who was tried."
+)
+@click.option("--loss", metavar="COL", help="The outcome column, if lower is better.")
+@click.option("--reward", metavar="COL", help="The outcome column, if higher is better.")
+@click.option(
+    "--range",
+    "bounds",
+    nargs=2,
+    type=float,
+    default=(0, 1),
+    metavar="LO HI",
+    help="Of the outcomes, if not 0 to 1.",
+)
+@click.option("--budget", type=click.IntRange(1), help="Use at most this many rows.")
+@click.option("--champion", metavar="NAME", help="The incumbent, to be replaced only on evidence.")
+@click.option(
+    "--strategy",
+    type=click.Choice(list(STRATEGIES)),
+    help="[default: race; with --champion, guarded]",
+)
+@click.option("--time", metavar="COL", help="Compare only rows from overlapping periods.")
+@click.option(
+    "--time-format", metavar="FORMAT", help="For dates that are not ISO 8601, as for strptime."
+)
+def select(
+    file: str,
+    candidate: str,
+    loss: str | None,
+    reward: str | None,
+    bounds: tuple[float, float],
+    budget: int | None,
+    champion: str | None,
+    strategy: str | None,
+    time: str | None,
+    time_format: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    seed: int,
+    as_json: bool,
+    report: Path | None,
+    strict: bool,
+) -> None:
+    """Replay a log of outcomes (FILE, or - for a pipe) and say which candidate wins."""
+    options.refuse_overwriting([file], [report])
+    measure = _measure(loss, reward, bounds)
+    strategy = strategy or default_strategy(champion is not None).name
+    with contextlib.closing(OutcomeLog(seed)) as log:
+        with options.reading(
+            file, [candidate, measure.column, *filter(None, [time])], encoding
+        ) as sheet:
+            times = Times(Numbers(decimal, sheet.delimiter), time_format)
+            _load(log, sheet, candidate, measure, Numbers(decimal, sheet.delimiter), time, times)
+        rows = log.counts.total()
+        if champion is not None and (champion := clean(champion)) not in log.names:
+            raise BadInput(f"the champion {champion!r} is not among {checks.brief(log.names)}")
+        if time is None:
+            sheet.note(
+                f"each candidate's rows were taken as exchangeable, "
+                f"and shuffled with seed {seed}; --time compares by period"
+            )
+        elif strategy == "guarded":
+            sheet.note("rows were replayed in time order, and compared only with their neighbours")
+        else:
+            log.keep_overlap()
+            sheet.note(
+                f"kept {log.counts.total():,} rows: equally many of each candidate "
+                "from each period in which all ran"
+            )
+        replay = _replay(log, strategy, champion, budget, seed)
+    outcome = _outcome(replay, log.names, measure) | {
+        "rows": rows,
+        "strategy": strategy,
+        "notes": list(sheet.notes),
+    }
+    section = views.selection(f"Selection from {Path(file).name}", outcome)
+    terminal.show(outcome, [section], as_json)
+    if report:
+        from streamsel.cli import report as page
+
+        page.write(
+            report,
+            [
+                (
+                    section,
+                    page.selection_figures(outcome, [_in_units(r, measure) for r in replay.trace]),
+                )
+            ],
+        )
+    if strict and replay.verdict == "undecided":
+        raise SystemExit(options.UNDECIDED)
+
+
+def _measure(loss: str | None, reward: str | None, bounds: tuple[float, float]) -> Measure:
+    try:
+        low, high = checks.ordered_pair("--range", bounds)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    if loss and not reward:
+        return Measure("loss", loss, low, high)
+    if reward and not loss:
+        return Measure("reward", reward, high, low)
+    raise click.UsageError("give exactly one of --loss (lower is better) and --reward (higher is)")
+
+
+def _load(
+    log: OutcomeLog,
+    sheet: Sheet,
+    candidate: str,
+    measure: Measure,
+    numbers: Numbers,
+    time: str | None,
+    times: Times,
+) -> None:
+    labels, (low, high) = Labels(sheet), measure.interval((0, 1))
+    for chunk in sheet.chunks([candidate, measure.column, *filter(None, [time])]):
+        values = numbers(chunk[measure.column])
+        losses = (values - measure.best) / (measure.worst - measure.best)
+        if (outside := (losses < 0) | (losses > 1)).any():
+            cause = f"is outside {low:g} to {high:g}: give the outcomes' bounds with --range LO HI"
+            raise chunk[measure.column].error(int(outside.argmax()), cause)
+        log.add(
+            labels.texts(chunk[candidate]),
+            losses,
+            times(chunk[time]) if time else np.zeros(len(values)),
+        )
+
+
+def _replay(
+    log: OutcomeLog, strategy: str, champion: str | None, budget: int | None, seed: int
+) -> Replay:
+    incumbent = None if champion is None else log.names.index(champion)
+    with terminal.progress() as progress:
+        task = progress.add_task("Replaying", total=1)
+        replay = Replay(log, budget, lambda share: progress.update(task, completed=share))
+        if strategy == "guarded":
+            replay.guard(incumbent)
+        else:
+            replay.search(STRATEGIES[strategy], incumbent, seed)
+    return replay
+
+
+def _in_units(result: Result[int], measure: Measure) -> Result[int]:
+    low, high = measure.interval(result.interval)
+    return replace(
+        result,
+        loss=None if result.loss is None else measure.value(result.loss),
+        interval=(low, high),
+    )
+
+
+def _outcome(replay: Replay, names: list[str], measure: Measure) -> Json:
+    def estimate(loss: float | None, interval: tuple[float, float]) -> Json:
+        return {
+            measure.kind: None if loss is None else measure.value(loss),
+            "interval": measure.interval(interval),
+        }
+
+    result = replay.trace[-1]
+    rival = replay.closest_rival(result.champion)
+    ranked = sorted(
+        enumerate(replay.tallies),
+        key=lambda item: (item[0] != result.champion, item[1].interval()[1]),
+    )
+    span = abs(measure.worst - measure.best)
+    promotions = [
+        {
+            "candidate": names[event.candidate],
+            "previous": names[event.previous],
+            "rows_used": event.spent,
+            "test": event.evidence.test,
+            "advantage": [end * span for end in event.evidence.advantage or ()] or None,
+        }
+        for event in replay.promotions
+    ]
+    return {
+        "champion": names[result.champion],
+        "verdict": replay.verdict,
+        "rival": None if rival is None else names[rival],
+        "measure": measure.kind,
+        **estimate(result.loss, result.interval),
+        "rows_used": sum(tally.n for tally in replay.tallies),
+        "candidates": [
+            {"name": names[code], "rows_used": tally.n, **estimate(tally.mean, tally.interval())}
+            for code, tally in ranked
+        ],
+        "promotions": promotions,
+    }

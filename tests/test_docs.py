@@ -1,0 +1,74 @@
+"""Every code block of the manual, and every example, runs."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import streamsel as ss
+from tests.service.rig import Rig
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    "canary": "champion    v2-rc3",
+    "prompts": "step by step",
+    "drifting_stream": "LogisticRegression replaces",
+    "daemon": 'Champion: ["empty_server_form_handler"',
+}
+ENVIRONMENT = {
+    **os.environ,
+    "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin",
+}
+
+
+def as_script(page):
+    """Shell blocks as they stand. A Python block runs alone; a TOML block names its file."""
+    for language, code in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()):
+        if language == "python":
+            yield f"python - <<'END'\n{code}END"
+        elif language == "toml":
+            yield f"cat > {code.split()[1]} <<'END'\n{code}END"
+        elif not code.startswith("make "):  # .ci/run runs those
+            assert language == "sh"
+            yield code
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.name)
+def test_page(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    with contextlib.closing(Rig(tmp_path)) as rig:
+        rig.start_broker()
+        script = "\n".join(as_script(page)).replace("1883", str(rig.port))
+        options = {"cwd": tmp_path, "env": ENVIRONMENT, "start_new_session": True}
+        shell = rig.spawn(["bash", "-euo", "pipefail", "-c", script], **options)
+        try:
+            assert shell.wait(200) == 0
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_example(example):
+    output = subprocess.check_output([sys.executable, example], text=True, env=ENVIRONMENT)
+    assert EXAMPLES[example.stem] in output
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    assert [
+        name for name in ss.__all__ if not (getattr(ss, name) and f"`{name}" in reference)
+    ] == []
