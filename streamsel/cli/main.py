@@ -1,3 +1,5 @@
+import io
+import sys
 from typing import Any
 
 import click
@@ -30,3 +32,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="streamsel")
 def main() -> None:
     """Pick the best expert, or the best state mapping, while the data arrives."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks

@@ -140,9 +140,9 @@ def scorer(title: str, state: Json) -> Section:
     lines = [f"Best mapping: {cell(state['best'])}"]
     if (lead := state["lead"]) and lead["rival"] is not None:
         words = "Clearly ahead of" if lead["clear"] else "Undecided against"
-        lines.append(
-            f"{words} {lead['rival']}: the gap is {lead['gap']:.3g} ± {lead['standard_error']:.3g}."
-        )
+        gap = f"the gap is {lead['gap']:.3g}, with standard error {lead['standard_error']:.3g}"
+        same = not (lead["clear"] or lead["standard_error"])
+        lines.append(f"{words} {lead['rival']}: {'they fit alike' if same else gap}.")
     lines.append(f"Observations: {state['observations']:,}")
     lines += [f"Set aside: {name} ({reason})" for name, reason in state["set_aside"].items()]
     ranked = sorted(state["scores"].items(), key=lambda item: item[1]["score"])

@@ -13,7 +13,7 @@ from streamsel.cli.files.errors import BadInput
 
 MAX_LINE = 2**20
 _HEADER_WITHIN = 100
-_UNDECODED = re.compile("[\udc80-\udcff\0]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 Row: TypeAlias = tuple[int, Sequence[Any]]
 
@@ -68,7 +68,9 @@ def _lines(file: IO[bytes], encoding: str) -> Iterator[str]:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE:
                     raise BadInput(f"line {number} is longer than {MAX_LINE:,} characters")
-                if (not line.isascii() or "\0" in line) and _UNDECODED.search(line):
+                if "\0" in line:
+                    raise BadInput(f"line {number} holds a NUL: remove it, or give --encoding")
+                if not line.isascii() and _UNDECODED.search(line):
                     raise BadInput(f"line {number} is not {encoding} text: give --encoding")
                 yield line.removeprefix("\ufeff")
         except UnicodeError:

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 
+from streamsel.cli.files.formats import fold
 from streamsel.cli.files.sheet import Cells, Sheet
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -11,11 +12,11 @@ _MOST_SPELLINGS = 10_000
 
 
 def clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 class Labels:
-    """Reads one column, chunk by chunk, and notes names that differ only in letter case."""
+    """Reads one column, chunk by chunk, and notes names that differ only in case or the like."""
 
     def __init__(self, sheet: Sheet, may_be_empty: bool = False) -> None:
         self._sheet = sheet
@@ -29,7 +30,7 @@ class Labels:
             if not (label or self._may_be_empty):
                 raise cells.error(raw.index(value), "is empty")
             if len(self._spellings) < _MOST_SPELLINGS:
-                self._compare_case(cells.name, label)
+                self._compare_spelling(cells.name, label)
         return [known[value] for value in raw]
 
     def __call__(self, cells: Cells) -> list[str | int]:
@@ -40,8 +41,8 @@ class Labels:
         }
         return [known[text] for text in texts]
 
-    def _compare_case(self, column: str, label: str) -> None:
-        other = self._spellings.setdefault(label.casefold(), label)
+    def _compare_spelling(self, column: str, label: str) -> None:
+        other = self._spellings.setdefault(fold(label).rstrip("."), label)
         if other != label and len(self._sheet.notes) < 20:
             self._sheet.note(
                 f"column {column!r} has both {other!r} and {label!r}, which count as two"

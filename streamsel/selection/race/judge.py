@@ -15,7 +15,6 @@ from streamsel.snapshots import Json
 
 _STICKINESS = 0.25  # deviations by which a new leader must be ahead
 _CAUTION, _FINAL_CAUTION = 2.6, 0.25  # the leader is the best at this many above its mean
-_Z = 2.05  # a little over the usual 1.96, for what the posterior gets wrong
 _PENDING_CAUTION = 1.5
 
 
@@ -102,7 +101,7 @@ class Judge:
         believed = float(weights @ self._reservoir.rates / weights.sum())
         squares = (tally.squares - 2 * low * tally.total + tally.n * low**2) / width**2
         stretched = Tally(tally.n, (tally.total - tally.n * low) / width, squares)
-        lower, upper = stretched.interval(_Z, dispersion)
+        lower, upper = stretched.interval(usual_dispersion=dispersion)
         raw = stretched.total / tally.n
         believed = min(max(believed, lower), 2 * upper - raw)  # where the grid is too coarse
         lower = (lower + min(max(self._reservoir.quantile(0.02, *flips), lower), believed)) / 2
