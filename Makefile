@@ -27,7 +27,7 @@ mosquitto:
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -e .
+	$(BIN)/pip install --quiet -e ".[plot]"
 	touch $@
 
 .venv/.dev: .venv/.base

@@ -37,3 +37,9 @@ def grown(array: Array, length: int) -> Array:
     larger = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), dtype=array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def rows_at(array: Array, places: Array) -> Array:
+    """With zeros for places beyond its end."""
+    rows: Array = grown(array, places.max(initial=0) + 1)[places]
+    return rows

@@ -25,12 +25,15 @@ class Replay:
         self.verdict = "undecided"
         self._look_at = 1
 
-    def guard(self, champion: int | None) -> None:
-        """Every row goes to `observe`, in order."""
+    def guard(self, champion: int | None, in_time: bool) -> None:
+        """Rows go to `observe`. In time order all are needed, as a verdict may not last."""
         champion = self._log.counts.most_common(1)[0][0] if champion is None else champion
         rivals = {code for code in self._log.counts if code != champion}
         selector = Selector(
-            sorted(rivals), champion=champion, budget=self._budget, strategy=Guarded(ALPHA)
+            sorted(rivals),
+            champion=champion,
+            budget=self._budget,
+            strategy=Guarded(ALPHA, tolerance=0),
         )
         beaten: set[int] = set()
         for code, loss in self._log.in_order():
@@ -43,10 +46,12 @@ class Replay:
                     beaten.add(event.candidate)
                 beaten.discard(selector.champion)
             self._look(selector)
-            if selector.spent == self._budget or len(beaten) == len(rivals):
+            if selector.spent == self._budget or (len(beaten) == len(rivals) and not in_time):
                 break
-        if self.promotions or (rivals and len(beaten) == len(rivals)):
-            self.verdict = "kept" if selector.champion == champion else "promoted"
+        if selector.champion != champion:
+            self.verdict = "promoted"
+        elif rivals and beaten == rivals and not selector.test:
+            self.verdict = "kept"
         self.trace.append(selector.result())
 
     def search(self, kind: type[Strategy], champion: int | None, seed: int) -> None:

@@ -1,5 +1,6 @@
 """Discovers mappings for a file, from a random sample of its rows of bounded size."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from streamsel import Grid, best_bins, discover
 from streamsel.cli.files.labels import Labels
-from streamsel.cli.files.numbers import Numbers, readings
+from streamsel.cli.files.numbers import TRUTHS, Numbers, readings
 from streamsel.cli.files.sheet import Cells, Sheet
 from streamsel.mrp.features import FeatureMapping
 
 _MOST_ROWS, _MOST_CELLS = 300_000, 3_000_000
 _MOST_EACH = 100
+_LEADING_ZERO = re.compile(r"0\d+")  # a code, such as a postcode
 
 
 def discover_mappings(
@@ -24,7 +26,11 @@ def discover_mappings(
         filled = [
             value for value in cells.values[:1000] if value is not None and str(value).strip()
         ]
-        if 2 * sum(bool(readings(value)) for value in filled) > len(filled):
+        texts = [str(value).strip().lower() for value in filled]
+        codes = any(_LEADING_ZERO.fullmatch(text) for text in texts)
+        if 2 * sum(bool(readings(value)) for value in filled) > len(filled) and not codes:
+            if not TRUTHS.keys().isdisjoint(texts):
+                sheet.note(f"in column {name!r}, true and yes count as 1, false and no as 0")
             readers[name] = Numbers(
                 decimal, sheet.delimiter, "; mend it, or leave the column out with --ignore"
             )

@@ -96,7 +96,7 @@ def select(
             raise BadInput(f"the champion {champion!r} is not among {checks.brief(log.names)}")
         if time is None:
             sheet.note(
-                f"each candidate's rows were taken as exchangeable, "
+                f"each candidate's rows were taken as independent and exchangeable, "
                 f"and shuffled with seed {seed}; --time compares by period"
             )
         elif strategy == "guarded":
@@ -107,7 +107,13 @@ def select(
                 f"kept {log.counts.total():,} rows: equally many of each candidate "
                 "from each period in which all ran"
             )
-        replay = _replay(log, strategy, champion, budget, seed)
+        replay = _replay(log, strategy, champion, budget, seed, in_time=time is not None)
+    if replay.verdict == "undecided" and strategy.endswith("find-expert"):
+        sheet.note("this strategy tests each challenger once, for a large gain; race looks closer")
+    if replay.verdict == "undecided" and strategy == "guarded":
+        sheet.note(
+            "a duel needs rows of both from the same time, and more of them the wider the range"
+        )
     outcome = _outcome(replay, log.names, measure) | {
         "rows": rows,
         "strategy": strategy,
@@ -158,6 +164,7 @@ def _load(
         losses = (values - measure.best) / (measure.worst - measure.best)
         if (outside := (losses < 0) | (losses > 1)).any():
             cause = f"is outside {low:g} to {high:g}: give the outcomes' bounds with --range LO HI"
+            cause += f" (so far they run from {values.min():g} to {values.max():g})"
             raise chunk[measure.column].error(int(outside.argmax()), cause)
         log.add(
             labels.texts(chunk[candidate]),
@@ -167,14 +174,19 @@ def _load(
 
 
 def _replay(
-    log: OutcomeLog, strategy: str, champion: str | None, budget: int | None, seed: int
+    log: OutcomeLog,
+    strategy: str,
+    champion: str | None,
+    budget: int | None,
+    seed: int,
+    in_time: bool,
 ) -> Replay:
     incumbent = None if champion is None else log.names.index(champion)
     with terminal.progress() as progress:
         task = progress.add_task("Replaying", total=1)
         replay = Replay(log, budget, lambda share: progress.update(task, completed=share))
         if strategy == "guarded":
-            replay.guard(incumbent)
+            replay.guard(incumbent, in_time)
         else:
             replay.search(STRATEGIES[strategy], incumbent, seed)
     return replay
@@ -218,6 +230,7 @@ def _outcome(replay: Replay, names: list[str], measure: Measure) -> Json:
         "verdict": replay.verdict,
         "rival": None if rival is None else names[rival],
         "measure": measure.kind,
+        "column": measure.column,
         **estimate(result.loss, result.interval),
         "rows_used": sum(tally.n for tally in replay.tallies),
         "candidates": [

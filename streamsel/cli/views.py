@@ -96,14 +96,19 @@ def selection(title: str, outcome: Json) -> Section:
     sureness = {
         "clear": "Clear: it is better than every other candidate, at 95% confidence.",
         "promoted": "Promoted: it won a duel against the champion, at 95% confidence.",
-        "kept": "Kept: no challenger is better by more than 1% of the range.",
-        "undecided": f"Undecided: these rows do not separate it from {rival}."
-        if outcome["rival"] is not None
-        else "Undecided: it is the only candidate.",
+        "kept": "Kept: every challenger lost its duel.",
+        "undecided": "Undecided: it is the only candidate.",
     }
-    lines = [f"Champion: {cell(outcome['champion'])}", sureness[outcome["verdict"]]]
+    for other in outcome["candidates"]:
+        if other["name"] == outcome["rival"]:
+            sureness["undecided"] = (
+                f"Undecided against {rival}, after {other['rows_used']:,} rows of that."
+            )
+    standing = "Champion, for now" if outcome["verdict"] == "undecided" else "Champion"
+    lines = [f"{standing}: {cell(outcome['champion'])}", sureness[outcome["verdict"]]]
     if outcome[measure] is not None:
-        lines.append(f"Expected {measure}: {estimate(outcome[measure], outcome['interval'])}")
+        expected = estimate(outcome[measure], outcome["interval"])
+        lines.append(f"Expected {measure} ({outcome['column']}): {expected}")
     lines.append(
         f"Rows used: {outcome['rows_used']:,} of {outcome['rows']:,} ({outcome['strategy']})"
     )
@@ -143,6 +148,8 @@ def scorer(title: str, state: Json) -> Section:
         gap = f"the gap is {lead['gap']:.3g}, with standard error {lead['standard_error']:.3g}"
         same = not (lead["clear"] or lead["standard_error"])
         lines.append(f"{words} {lead['rival']}: {'they fit alike' if same else gap}.")
+    elif lead:
+        lines.append("Undecided: there is no other mapping to compare it with.")
     lines.append(f"Observations: {state['observations']:,}")
     lines += [f"Set aside: {name} ({reason})" for name, reason in state["set_aside"].items()]
     ranked = sorted(state["scores"].items(), key=lambda item: item[1]["score"])

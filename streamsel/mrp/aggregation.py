@@ -35,7 +35,7 @@ class Comparison:
 class Aggregation:
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._codes = window.joint_codes()
+        self._codes = window.joint.codes()
 
     def refines(self, fine: str, coarse: str) -> bool:
         """Whether each state of `fine` has only ever gone with one state of `coarse`."""
@@ -73,12 +73,12 @@ class Aggregation:
         return "rewards" if self._reward_score(fine) < bar - rounding(self._window, bar) else None
 
     def _reward_score(self, codes: Array) -> float:
-        moments = self._window.joint.lags[0].pooled(codes, codes.max() + 1).visited()
+        moments = self._window.joint.table.lags[0].pooled(codes, codes.max() + 1).visited()
         return float(moments.m2.sum() / moments.n.sum()) + default_charge(moments)
 
     def _transitions_differ(self, coarse: Array, fine: Array) -> bool:
         """A G-test: does the fine state tell more of the next coarse state than the coarse one?"""
-        sources, targets, counts = self._window.joint.transitions.triples()
+        sources, targets, counts = self._window.joint.table.transitions.triples()
         if not len(counts):
             return False
         parents, children, nexts = coarse[sources], fine[sources], coarse[targets]

@@ -80,7 +80,7 @@ def lowest(window: Window, scores: dict[str, Score]) -> str:
 
 
 def rounding(window: Window, score: float) -> float:
-    return 1e-12 * abs(score) + 1e-24 * window.joint.lags[0].overall_variance
+    return 1e-12 * abs(score) + 1e-24 * window.joint.table.lags[0].overall_variance
 
 
 def default_charge(moments: Moments) -> float:

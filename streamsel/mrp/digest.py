@@ -21,10 +21,15 @@ class Digest(NamedTuple):
     slots: Array  # the trajectories in the batch
     recent: Array  # for each of them, the units of its last steps, oldest first
     steps: Array  # and how many of those there are
+    latest: Array  # and the last reward
+    flux: Array  # by unit: the changes of reward on the way in, less those on the way out
+    jumps: float  # all those changes, squared and summed
 
 
-def digest(cells: Cells, rewards: Array, slots: Array, steps: Array, lookahead: int) -> Digest:
-    """`steps` says, by slot, how many recent states are known."""
+def digest(
+    cells: Cells, rewards: Array, slots: Array, steps: Array, latest: Array, lookahead: int
+) -> Digest:
+    """`steps` says, by slot, how many recent states are known, and `latest` the last reward."""
     depth, of_row = max(lookahead, 1), cells.of_row
     if (slots[1:] < slots[:-1]).any():
         keys = slots.astype(np.uint16) if len(steps) <= 2**16 else slots  # for a radix sort
@@ -49,9 +54,14 @@ def digest(cells: Cells, rewards: Array, slots: Array, steps: Array, lookahead: 
         lags.append(Moments.of(earlier[earlier >= 0], rewards[earlier >= 0], units))
     previous = line[places - 1]
     sources, targets = previous[previous >= 0], of_row[previous >= 0]
+    changes = np.diff(rewards, prepend=0)
+    changes[firsts] = rewards[firsts] - latest[present]
+    changes = changes[previous >= 0]
+    flux = np.bincount(targets, changes, units) - np.bincount(sources, changes, units)
     counts = np.ones(len(sources), dtype=np.int64)
     if units * cells.size < len(sources):
         pairs, of_pair = compress(sources * cells.size + targets, units * cells.size)
         (sources, targets), counts = np.divmod(pairs, cells.size), np.bincount(of_pair)
     recent = line[(firsts + offsets + lengths)[:, None] + back]
-    return Digest(lags, sources, targets, counts, present, recent, (recent >= 0).sum(axis=1))
+    ends = present, recent, (recent >= 0).sum(axis=1), rewards[firsts + lengths - 1]
+    return Digest(lags, sources, targets, counts, *ends, flux, float(changes @ changes))

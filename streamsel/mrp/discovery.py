@@ -40,8 +40,8 @@ def discover(
 
     >>> columns = {"x": [1, 2, 3, 4] * 50, "kind": ["a"] * 100 + ["b"] * 100}
     >>> print(discover(columns, [0] * 100 + [0, 0, 1, 1] * 25))
-    0: kind in (a)
-    1: x < 3, kind not in (a)
+    0: x < 3
+    1: x >= 3, kind in (a)
     2: x >= 3, kind not in (a)
     """
     checks.whole("max_states", max_states)
@@ -119,7 +119,9 @@ class _Search:
         left = sums[:, order].cumsum(axis=1)
         whole, left = left[:, -1:], left[:, :-1]
         charge = cuts.charge(len(self.rewards), log_choices + math.log(len(self._columns)))
-        profits = _profits(left, whole - left, charge)
+        # A free choice of sets can fit the noise itself, so it pays in the variance before it.
+        least_variance = 0 if feature in self._ordered else float(rewards.var())
+        profits = _profits(left, whole - left, charge, least_variance)
         cut = np.abs(left[0] - len(rows) / 2).argmin() if at_median else profits.argmax()
         passing = np.zeros(len(all_levels), dtype=bool)
         if feature in self._ordered:
@@ -141,14 +143,14 @@ class _Search:
         return {"feature": split.feature, "among": among}
 
 
-def _profits(left: Array, right: Array, charge: float) -> Array:
+def _profits(left: Array, right: Array, charge: float, least_variance: float) -> Array:
     """The charge is in the variance of the means' difference, so outliers cannot buy a split."""
     n, total, squares = np.stack((left, right), axis=1)
     gains = total**2 / n
     variances = (squares - gains + gains / n) / n
     pooled = (squares - gains).sum(axis=0) / n.sum(axis=0)
     unequal = (variances * n[::-1]).sum(axis=0) / n.sum(axis=0)
-    profits: Array = gains.sum(axis=0) - charge * np.maximum(unequal, pooled)
+    profits: Array = gains.sum(axis=0) - charge * np.maximum(unequal, pooled).clip(least_variance)
     return profits
 
 

@@ -9,7 +9,7 @@ from streamsel import checks
 from streamsel.arrays import Array, compress
 from streamsel.mrp.features import Column, check_label
 
-LARGEST_REWARD = 1e100  # sums of squares stay finite
+LARGEST_REWARD = 1e60  # sums of fourth powers stay finite
 
 
 def column_names(frame: Any) -> list[Any] | None:
@@ -42,6 +42,8 @@ def numbers(name: str, values: Any, length: int | None = None) -> Array:
     if array.ndim != 1:
         raise ValueError(f"{name} must be one column, not of shape {array.shape}")
     _of_length(name, array, len(array) if length is None else length)
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations: turn them into numbers")
     if array.dtype.kind not in "biuf":
         for row, value in enumerate(_as_list(values) if array.dtype.kind in "OU" else array):
             checks.finite(f"{name} in row {row}", value)

@@ -34,12 +34,16 @@ class Lead:
 
 def leads(window: Window, scores: dict[str, Score], best: str) -> list[Lead]:
     """`best` against each other mapping in `scores`."""
-    codes, slack, found = window.joint_codes(), rounding(window, scores[best].score), []
+    codes, slack, found = window.joint.codes(), rounding(window, scores[best].score), []
     enough = window.observations >= _FEWEST_OBSERVATIONS
+    # Errors that persist from step to step are worth fewer independent ones.
+    persistence = window.joint.persistence(window.tables[best].lags[0].mean[codes[best]])
+    persistence = min(max(persistence, 0), 1 - 1 / window.observations)
+    inflation = math.sqrt((1 + persistence) / (1 - persistence))
     for rival, score in scores.items():
         if rival != best:
             gap = score.score - scores[best].score
-            error = _standard_error(window, codes, best, rival)
+            error = inflation * _standard_error(window, codes, best, rival)
             found.append(Lead(best, rival, gap, error, enough and gap > _Z * error + slack))
     return found
 
@@ -47,7 +51,7 @@ def leads(window: Window, scores: dict[str, Score], best: str) -> list[Lead]:
 def _standard_error(window: Window, codes: dict[str, Array], first: str, second: str) -> float:
     """Of the mean difference in squared error, paired by observation, and summed over the lags."""
     error = 0.0
-    for lag, (n, mean, m2) in enumerate(window.joint.lags):
+    for lag, (n, mean, m2) in enumerate(window.joint.table.lags):
         if covered := n.sum():
             a, b = (window.tables[name].lags[lag].mean[codes[name]] for name in (first, second))
             difference = (b - a) * (2 * mean - a - b)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streamsel.arrays import Array, grown
+from streamsel.arrays import Array, grown, rows_at
 from streamsel.mrp.digest import Digest
 from streamsel.mrp.moments import Moments
 from streamsel.mrp.states import canonical
@@ -30,11 +30,13 @@ class Table:
             ]
             return np.array(found, dtype=np.intp)
 
-    def add(self, of_cell: Array, batch: Digest) -> None:
+    def add(self, of_cell: Array, batch: Digest) -> Array:
+        """Takes the code of each cell, and gives that of each unit."""
         self.recent = grown(self.recent, batch.slots[-1] + 1)
         of_unit = np.concatenate((of_cell, self.recent[batch.slots].ravel()))
         self._pool(of_unit, batch.lags, (batch.sources, batch.targets, batch.counts))
         self.recent[batch.slots] = of_unit[batch.recent]
+        return of_unit
 
     def absorb(
         self, other: "Table", codes: Array, shift: float, theirs: Array, ours: Array
@@ -45,7 +47,7 @@ class Table:
         lags = [lag._replace(mean=lag.mean + shift) for lag in other.lags]
         self._pool(codes, lags, other.transitions.triples())
         self.recent = grown(self.recent, ours.max(initial=0) + 1)
-        self.recent[ours] = codes[other._recent_of(theirs)]
+        self.recent[ours] = codes[rows_at(other.recent, theirs)]
 
     def _pool(self, codes: Array, lags: list[Moments], steps: tuple[Array, Array, Array]) -> None:
         size = len(self.codes)
@@ -56,16 +58,12 @@ class Table:
         sources, targets, counts = steps
         self.transitions.add(codes[sources], codes[targets], counts, size)
 
-    def _recent_of(self, slots: Array) -> Array:
-        recent: Array = grown(self.recent, slots.max(initial=0) + 1)[slots]
-        return recent
-
     def dump(self, slots: Array) -> Json:
         """All but the states, which the owner writes."""
         return {
             "lags": [[part.tolist() for part in lag] for lag in self.lags],
             "transitions": [part.tolist() for part in self.transitions.triples()],
-            "recent": self._recent_of(slots).ravel().tolist(),
+            "recent": rows_at(self.recent, slots).ravel().tolist(),
         }
 
     def load(self, states: list[Hashable], saved: Json) -> None:

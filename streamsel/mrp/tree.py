@@ -1,5 +1,6 @@
 """A mapping made of splits, each on one feature. It is what `discover` finds."""
 
+import itertools
 import math
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from streamsel.mrp.features import Columns, FeatureMapping, describe_range, read
 from streamsel.snapshots import Json
 
 MAX_DEPTH = 48
+_VALUES_SHOWN = 8
 
 
 class Tree(FeatureMapping):
@@ -93,7 +95,9 @@ class Tree(FeatureMapping):
             if "below" in split:
                 ranges.setdefault(split["feature"], [-math.inf, math.inf])[passed] = split["below"]
             else:
-                values = ", ".join(map(str, split["among"]))
+                values = ", ".join(map(str, itertools.islice(split["among"], _VALUES_SHOWN)))
+                if (more := len(split["among"]) - _VALUES_SHOWN) > 0:
+                    values += f" and {more:,} more"
                 sets.append(f"{split['feature']} {'in' if passed else 'not in'} ({values})")
         return (
             ", ".join([*(describe_range(name, *ends) for name, ends in ranges.items()), *sets])

@@ -5,7 +5,7 @@ import math
 from streamsel import Duel, Evidence, Verdict
 from streamsel.river.entrant import MEMORY, Entrant
 
-_CLIP = 3  # usual differences
+_CLIP = 3  # root mean squares of the earlier differences
 
 
 class Bout:
@@ -15,7 +15,7 @@ class Bout:
         self.challenger = challenger
         self._duel = Duel(alpha, tolerance=0)
         self._bounded = bounded
-        self._usual_difference = 0.0
+        self._mean_square = 0.0
         self._champion_total = self._challenger_total = 0.0
         self._champion_failed = False
 
@@ -35,10 +35,9 @@ class Bout:
     def _scaled(self, difference: float) -> float:
         if self._bounded:
             return difference
-        scale, size = _CLIP * self._usual_difference, abs(difference)
-        self._usual_difference += (size - self._usual_difference) / min(
-            self._duel.n + 1, MEMORY / 6
-        )
+        scale = _CLIP * math.sqrt(self._mean_square)
+        weight = 1 / min(self._duel.n + 1, MEMORY)
+        self._mean_square += weight * (min(difference * difference, 1e300) - self._mean_square)
         return max(min(difference / scale, 1), -1) if scale else 0.0
 
     def evidence(self) -> Evidence:

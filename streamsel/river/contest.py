@@ -76,22 +76,23 @@ class Contest:
             champion,
             *shadow.training[: int(min(self._budget - self.updates, len(losses)))],
         ]
+        unlearned = 0
         for entrant in learners:
             try:
                 entrant.model.learn_one(x, y, **extras)
                 entrant.age, entrant.stint = entrant.age + 1, entrant.stint + 1
             except Exception as error:
                 failures[entrant], losses[entrant] = error, math.inf
+                unlearned += 1
         self.updates += len(learners) - 1
         self._rows += 1
-        if all(entrant in failures for entrant in learners):  # then the row is at fault
-            if isinstance(cause := failures[champion], Exception):
+        if len(failures) == len(losses) or (len(learners) > 1 and unlearned == len(learners)):
+            if isinstance(cause := failures[champion], Exception):  # the row is at fault
                 raise cause
-            if all(entrant in failures for entrant in losses):
-                return
+            return
         for entrant in [entrant for entrant in failures if entrant is not champion]:
             self._disqualify(entrant, failures[entrant])
-        self._loss.follow(losses[champion] if losses[champion] < math.inf else min(losses.values()))
+        self._loss.follow(losses[champion], min(losses.values()))
         for entrant, loss in losses.items():
             rows = len(shadow.resting) // len(probes) if entrant in probes else 1
             entrant.score(self._loss.squashed(loss), rows)

@@ -25,6 +25,7 @@ class Driver:
         self._keyword, self._evaluate = checks.loss_or_reward(loss, reward)
         self._ledger = ledger
         self._outbox = outbox
+        self._refuse_open_trials()
 
     def serial(self) -> Generator[None, None, None]:
         """Pauses whenever there are events."""
@@ -104,11 +105,14 @@ class Driver:
                 future.cancel()
                 self._outbox += self._ledger.expire(trial)
 
+    def _refuse_open_trials(self) -> None:
+        if self._ledger.pending:
+            raise RuntimeError(
+                f"{len(self._ledger.pending)} trials asked for earlier are open, and later "
+                "outcomes would wait for them: tell or expire those in selector.pending"
+            )
+
     def _check_progress(self, busy: bool) -> None:
         if not (busy or self._ledger.done):
-            if not self._ledger.pending:
-                raise RuntimeError("there is no trial to run: the selector waits for `observe`")
-            raise RuntimeError(
-                f"cannot go on while {len(self._ledger.pending)} trials asked for earlier are "
-                "open: tell or expire those in selector.pending"
-            )
+            self._refuse_open_trials()
+            raise RuntimeError("there is no trial to run: the selector waits for `observe`")

@@ -65,7 +65,7 @@ class Rejected:
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
-    """An outcome was not counted: it is "repeated", "late" or "over budget"."""
+    """An outcome was not counted: "repeated", "late", "over budget", or of an "unknown" one."""
 
     trial: int | None
     reason: str

@@ -141,17 +141,17 @@ class Ledger(Generic[C]):
         """Report an outcome that nobody asked for. If it counts, it is charged to the budget."""
         value, arena = self._unit_loss(loss, reward), self._arena
         if (index := self._supply.find(candidate)) is None:
-            self._supply.refuse_stranger(candidate)
+            ignored = Ignored(None, self._supply.why_not_held(candidate))
+            return [*self.take_events(), ignored]
         if arena.spent >= arena.limit:
             return [*self.take_events(), Ignored(None, "over budget")]
         counted = False
-        arena.spent += 1
+        arena.spent += 1  # first, so that its events count it
         try:
-            if index is not None:
-                counted = self.strategy.observe(index, value)
+            counted = self.strategy.observe(index, value)
         finally:
             arena.spent -= not counted
-        if index is None or not counted:
+        if not counted:
             return [*self.take_events(), Ignored(None, "late")]
         self._supply.take(index)
         return self._conclude()

@@ -42,7 +42,7 @@ def token(candidate: object, key: Key) -> Hashable:
     """Equal for candidates that are the same: by key, else by value, else by identity."""
     if type(candidate) is str:
         return candidate
-    if key is not None and not is_json(candidate):
+    if key is not None and (isinstance(candidate, dict | list) or not is_json(candidate)):
         candidate = key(candidate)
     try:
         hash(candidate)

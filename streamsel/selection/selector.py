@@ -45,7 +45,7 @@ class Selector(Ledger[C]):
             if self.done and self.spent == self.budget:
                 return
             for subject, loss in pairs:
-                asked = isinstance(subject, Trial)
+                asked = self._is_trial(subject)
                 outbox += (self.tell if asked else self.observe)(subject, loss=loss)
                 yield
                 # Traffic that goes on can reopen an exhausted selection.
@@ -54,6 +54,13 @@ class Selector(Ledger[C]):
 
         outbox: list[Event] = []
         return self._hand_over(steps(outbox), outbox)
+
+    def _is_trial(self, subject: object) -> bool:
+        if type(subject) is int and subject in self._tickets.open:
+            if subject in self:
+                raise ValueError(f"{subject} is both a candidate and a trial's id: give the Trial")
+            return True
+        return isinstance(subject, Trial)
 
     def run(
         self,

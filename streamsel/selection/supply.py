@@ -4,7 +4,7 @@ import itertools
 import json
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeAlias
 
 from streamsel.checks import brief
@@ -27,7 +27,7 @@ class Supply(Generic[C]):
         self._list: Sequence[C] | None = None
         self._factory: Callable[[int], C] | None = None
         self._iterator: Iterator[C] = iter(())
-        if isinstance(source, Sequence) and len(source) <= _LONGEST_LIST:
+        if isinstance(source, Collection) and len(source) <= _LONGEST_LIST:
             self._list = tuple(source)
             self._iterator = iter(self._list)
         elif isinstance(source, Iterable):
@@ -109,10 +109,16 @@ class Supply(Generic[C]):
             self._pull()
         return self._indexes.get(name)
 
-    def refuse_stranger(self, candidate: object) -> None:
-        """After `find` failed: raise, unless the candidate may once have been in the running."""
-        if not self._forgot and token(candidate, self._key) not in (self._positions or ()):
+    def why_not_held(self, candidate: object) -> str:
+        """After `find` failed. Raises unless the candidate may once have been in the running."""
+        if token(candidate, self._key) in (self._positions or ()):
+            return "late"
+        if not self._forgot:
             raise ValueError(f"unknown candidate {brief(candidate)}: list it, or add it first")
+        return "unknown"
+
+    def __getstate__(self) -> Json:
+        return vars(self) | {"_indexes": None, "_positions": None}  # they may hold ids
 
     def _pull(self) -> bool:
         try:
@@ -127,6 +133,10 @@ class Supply(Generic[C]):
         return True
 
     def dump(self) -> Json:
+        if self._list is not None and self._key:
+            objects = {id(c): c for c in self.live.values() if not is_json(c)}
+            if len({json.dumps(label(c, self._key)) for c in objects.values()}) < len(objects):
+                raise SnapshotError("two candidates have the same key: a restore could swap them")
         return {
             "live": [[i, self._origins.get(i), label(c, self._key)] for i, c in self.live.items()],
             "waiting": list(self._waiting),

@@ -25,7 +25,7 @@ from streamsel.snapshots import Json
 _TICK = 0.1
 _IDLE_CHECKPOINT = 30.0
 _MOST_UNCONFIRMED = 2000  # past this events and states wait, and errors are only counted
-_MOST_REPLIES = 20_000  # past this replies are dropped: whoever wants one asks again
+_MOST_REPLIES, _MOST_REPLY_BYTES = 20_000, 2**26  # past these, whoever wants a reply asks again
 
 
 class Daemon:
@@ -48,6 +48,7 @@ class Daemon:
         own_id = store.remember("client id", f"streamsel-{hashlib.sha256(served).hexdigest()[:12]}")
         self._client_id = self._broker.client_id or own_id
         self._presence = Presence(self._broker, self._client_id)
+        self._abandoned: set[str] = set()
         self._names = list(config.units)
         self._stale: dict[str, None] = {}  # whose state is to be published, longest waiting first
         self._events: deque[tuple[int, str, str]] = deque()
@@ -117,10 +118,13 @@ class Daemon:
         inputs = []
         for topic, payload, retained, _, _ in deliveries:
             hearing.unheard.discard(topic)
-            if topic not in self._routes:
-                log.warning("ignored a message on %s, which is no longer served", topic)
-            elif payload != PROBE:
-                inputs.append(Input(*self._routes[topic], payload, retained))
+            if topic in self._routes:
+                if payload != PROBE:
+                    inputs.append(Input(*self._routes[topic], payload, retained))
+            elif topic not in self._abandoned:
+                log.warning("%s is no longer served: its messages are discarded", topic)
+                self._abandoned.add(topic)
+                link.unsubscribe(topic)
         for topic, count in link.inbox.dropped.items():
             if topic in self._routes:
                 inputs.append(Input(self._routes[topic][0], "dropped", b"%d" % count))
@@ -135,7 +139,7 @@ class Daemon:
             self._stale.update(dict.fromkeys(message.name for message in inputs))
             errors = output.errors if link.unconfirmed < _MOST_UNCONFIRMED else []
             for topic, payload in output.tickets + output.receipts + errors:
-                if link.unconfirmed < _MOST_REPLIES:
+                if link.unconfirmed < _MOST_REPLIES and link.unconfirmed_bytes < _MOST_REPLY_BYTES:
                     link.publish(f"{prefix}/{topic}", payload)
         link.acknowledge(deliveries)
         while self._events and link.unconfirmed < _MOST_UNCONFIRMED:

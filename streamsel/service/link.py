@@ -37,7 +37,8 @@ class Link:
         self._arrived = asyncio.Event()
         self._reading = False
         self._lost: Exception | None = None
-        self._unconfirmed: dict[int, tuple[str, Callable[[], object] | None]] = {}
+        self._unconfirmed: dict[int, tuple[str, int, Callable[[], object] | None]] = {}
+        self.unconfirmed_bytes = 0
         self.refused: list[tuple[str, str]] = []  # the topic and reason of refused publishes
         session: dict[str, Any] = {"clean_session": not persistent}
         if broker.protocol == "5":
@@ -64,6 +65,7 @@ class Link:
         self._paho.manual_ack_set(True)
         self._paho.on_message = self._on_message
         self._paho.on_publish = self._on_publish
+        self._paho.on_unsubscribe = None
         self._paho.on_disconnect = self._on_disconnect
         self._client._disconnected.add_done_callback(self._on_closed)
 
@@ -74,7 +76,8 @@ class Link:
         self._arrived.set()
 
     def _on_publish(self, _client: Any, _data: Any, mid: int, reason: Any, _more: Any) -> None:
-        topic, confirm = self._unconfirmed.pop(mid)
+        topic, size, confirm = self._unconfirmed.pop(mid)
+        self.unconfirmed_bytes -= size
         self._reading = True
         if reason.is_failure:
             self.refused.append((topic, str(reason)))
@@ -103,6 +106,9 @@ class Link:
         for topic, code in zip(topics, codes, strict=True):
             if code != 1:
                 raise ServiceError(f"the broker denied the subscription to {topic}: {code}")
+
+    def unsubscribe(self, topic: str) -> None:
+        self._paho.unsubscribe(topic)
 
     async def receive(self, patience: float) -> list[Delivery]:
         """What has arrived. With nothing there, waits for a message, `wake` or `patience`."""
@@ -143,7 +149,9 @@ class Link:
         confirm: Callable[[], object] | None = None,
     ) -> None:
         """At QoS 1. `confirm` is called once the broker has taken it."""
-        self._unconfirmed[self._paho.publish(topic, payload, 1, retain).mid] = topic, confirm
+        mid = self._paho.publish(topic, payload, 1, retain).mid
+        self._unconfirmed[mid] = topic, len(payload), confirm
+        self.unconfirmed_bytes += len(payload)
 
     @property
     def unconfirmed(self) -> int:

@@ -1,9 +1,11 @@
 """What may arrive on the wire. Payloads are only ever parsed as JSON and checked."""
 
 import json
+import math
 import re
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from msgspec import UNSET, Meta, Struct
 
 from streamsel.checks import brief
@@ -12,6 +14,8 @@ MAX_PAYLOAD = 2**20
 MAX_DEPTH = 32
 MAX_CANDIDATE = 2**16
 
+_PARSED_DEPTH = 256
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@-]{0,63}")
 
 
@@ -43,16 +47,30 @@ class Candidate(Struct):
 
 
 def parse(payload: bytes) -> list[Any]:
-    """The items of a message. NaN gets through here, so that it costs only its own item."""
+    """The items of a message. NaN and absurd values get through, to cost only their own item."""
     if len(payload) > MAX_PAYLOAD:
         raise ValueError(f"the message is larger than {MAX_PAYLOAD:,} bytes")
+    if count_brackets(payload) > _PARSED_DEPTH:
+        payload = _without_depths(payload)
     try:
-        parsed = json.loads(payload)
-    except RecursionError:
-        raise ValueError(f"the message is nested deeper than {MAX_DEPTH} levels") from None
+        parsed = _decode(payload.decode("utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"the message is not JSON: {error}") from None
     return parsed if type(parsed) is list else [parsed]
+
+
+def count_brackets(payload: bytes) -> int:
+    return payload.count(b"[") + payload.count(b"{")
+
+
+def _without_depths(payload: bytes) -> bytes:
+    """Cut out what would overflow the parser's stack, at a depth that varies with its caller."""
+    bare = np.frombuffer(_STRING.sub(lambda text: b" " * len(text[0]), payload), np.uint8) | 0x20
+    opens, closes = bare == ord("{"), bare == ord("}")  # that bit makes [ into {
+    depths = np.cumsum(opens.astype(np.int32) - closes)
+    if depths[-1] > MAX_DEPTH:
+        raise ValueError(f"the message is nested deeper than {MAX_DEPTH} levels")
+    return bytes(np.frombuffer(payload, np.uint8)[depths - opens < _PARSED_DEPTH])
 
 
 def check_depth(value: object) -> None:
@@ -90,3 +108,4 @@ def check_candidate(candidate: object) -> None:
 
 
 encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 400 else math.inf).decode

@@ -17,6 +17,8 @@ from streamsel.service.unit import Unit
 from streamsel.snapshots import Json
 
 MAX_CANDIDATES = 10_000
+_REMEMBERED_EXPIRIES = 1000
+_MOST_TICKET_BYTES = 2**24  # for one commit
 _ROUTINE_REJECTIONS = ("outrun", "screened")  # one every few trials: not worth a message each
 
 
@@ -31,7 +33,8 @@ class SelectorUnit(Unit):
         self.config = config
         self._token: int = saved["token"]
         self._id_prefix = f"{self._token:x}-"
-        self._first: list[Any] = saved.get("first", [])  # stands in where the config lists none
+        self._source: list[Any] = saved["source"] if "source" in saved else _distinct(config)
+        self._expired: dict[int, None] = dict.fromkeys(saved.get("expired", []))
         self._requests = Requests(saved.get("requests", []))
         self._counts.setdefault("late", 0)
         self._selector: Selector[Any] | None = None
@@ -42,20 +45,18 @@ class SelectorUnit(Unit):
         self._since: dict[int, float | None] = dict.fromkeys(pending)
 
     def _open(self, snapshot: Json | None) -> None:
-        listed = {_canonical(c): c for c in self._first + self.config.candidates}
-        listed.pop(_canonical(self.config.champion), None)
         if snapshot:
-            self._selector = Selector.restore(snapshot, list(listed.values()))
-        elif listed or self.config.champion is not None:
-            self._selector = self.config.build(list(listed.values()), seed=self._token)
+            self._selector = Selector.restore(snapshot, self._source)
+        elif self._source or self.config.champion is not None:
+            self._selector = self.config.build(self._source, seed=self._token)
 
     def reconfigure(self, config: Any) -> None:
         listed = self.config.candidates
         appended = encode(getattr(config, "candidates", [])[: len(listed)]) == encode(listed)
         self._refuse_changes(config, {"trial_timeout": True, "candidates": appended})
         self.config = config
-        if len(config.candidates) > len(listed):
-            self._open(self._selector.snapshot() if self._selector else None)
+        for candidate in config.candidates[len(listed) :]:
+            self._enter(candidate)
 
     def _take(self, topic: str, item: Json) -> None:
         if topic == "outcomes":
@@ -84,10 +85,15 @@ class SelectorUnit(Unit):
         else:
             events = selector.tell(number, loss=outcome.loss, reward=outcome.reward)
         self._since.pop(number, None)
+        if number in self._expired:  # its first answer, which tells of too short a timeout
+            del self._expired[number]
+            events[-1] = Ignored(number, "late")
         return events
 
     def _answer(self, ask: Ask) -> None:
         messages.check_name("worker", ask.worker)
+        if self._output.ticket_bytes > _MOST_TICKET_BYTES:
+            raise ValueError("too many trials are being sent at once: ask again")
         key = encode([ask.worker, ask.request])
         if (trials := self._requests.get(key)) is None:
             numbers, trials = self._issue(ask.n)
@@ -95,6 +101,7 @@ class SelectorUnit(Unit):
                 self._requests.keep(key, numbers, trials, self._since)
         rest = encode({"done": self._done, "waiting": self._waiting, "request": ask.request})
         reply = f'{{"trials":{trials},{rest[1:]}'
+        self._output.ticket_bytes += len(reply)
         self._output.tickets.append((f"{self.name}/trials/{ask.worker}", reply))
 
     def _issue(self, count: int) -> tuple[list[int], str]:
@@ -115,7 +122,7 @@ class SelectorUnit(Unit):
     def _enter(self, candidate: object) -> None:
         messages.check_candidate(candidate)
         if self._selector is None:
-            self._first = [candidate]
+            self._source = [candidate]
             self._open(None)
         elif candidate in self._selector:
             self._counts["duplicates"] += 1
@@ -126,6 +133,8 @@ class SelectorUnit(Unit):
 
     def _report(self, events: list[Event]) -> None:
         for event in events:
+            if event == Ignored(None, "unknown"):
+                raise ValueError("that candidate is not in the running")
             if isinstance(event, Ignored):
                 self._counts["duplicates" if event.reason == "repeated" else "late"] += 1
             elif not (isinstance(event, Rejected) and event.reason in _ROUTINE_REJECTIONS):
@@ -153,6 +162,9 @@ class SelectorUnit(Unit):
         if action.kind == "expire" and self._selector:
             for number in json.loads(action.payload):
                 del self._since[number]
+                self._expired[number] = None
+                if len(self._expired) > _REMEMBERED_EXPIRIES:
+                    del self._expired[next(iter(self._expired))]
                 self._report(self._selector.expire(number))
 
     @property
@@ -187,11 +199,15 @@ class SelectorUnit(Unit):
         return {
             **super().dump(),
             "token": self._token,
-            "first": self._first,
+            "source": self._source,
+            "expired": list(self._expired),
             "requests": self._requests.dump(),
             "selector": self._selector.snapshot() if self._selector else None,
         }
 
 
-def _canonical(candidate: object) -> str:
-    return json.dumps(candidate, sort_keys=True)
+def _distinct(config: SelectorConfig) -> list[Any]:
+    """The listed candidates, each once and without the champion."""
+    listed = {json.dumps(c, sort_keys=True): c for c in config.candidates}
+    listed.pop(json.dumps(config.champion, sort_keys=True), None)
+    return list(listed.values())

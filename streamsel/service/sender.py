@@ -135,9 +135,12 @@ class Sender:
         self._retry.reset()
 
     def _on_receipt(self, receipt: Json) -> None:
-        for number, reason in receipt.get("refused", ()):
-            log.warning("the daemon refused item %d: %s", number, reason)
-            self.refused.append((number, reason))
+        if "error" in receipt:
+            raise ServiceError(f"the daemon turned this client away: {receipt['error']}")
+        for number, reason in dict(receipt.get("refused", ())).items():
+            if number > self._confirmed:
+                log.warning("the daemon refused item %d: %s", number, reason)
+                self.refused.append((number, reason))
         if (count := min(receipt["highest"] - self._confirmed, len(self._waiting))) > 0:
             for _ in range(count):
                 self._waiting.popleft()

@@ -11,6 +11,7 @@ from streamsel.snapshots import Json
 MAX_SOURCES = 100_000
 MAX_GAPS = 1000
 FORGET_AFTER = 30 * 86_400  # seconds of silence, and only to make room
+_TOO_MANY = f"there already are {MAX_SOURCES:,} sources"
 
 
 @dataclass(slots=True)
@@ -18,12 +19,14 @@ class _Source:
     heard: float
     highest: int = 0
     missing: list[list[int]] = field(default_factory=list)
+    refused: list[list[Any]] = field(default_factory=list)  # the latest, in case a receipt is lost
 
 
 class Sources:
     def __init__(self, saved: list[list[Any]]) -> None:
         self._sources = {name: _Source(*rest) for name, *rest in saved}  # least recent first
-        self._due: dict[str, list[tuple[int, str]]] = {}  # who is owed a receipt, with refusals
+        self._due: dict[str, list[list[Any]]] = {}  # who is owed a receipt, with refusals
+        self._turned_away: set[str] = set()
         self.missing = sum(b - a + 1 for s in self._sources.values() for a, b in s.missing)
 
     def admit(self, item: Json, time: float) -> bool:
@@ -35,6 +38,7 @@ class Sources:
             raise ValueError("_confirmed must be a whole number")
         source = self._hear(name, time)
         if number <= source.highest:
+            self._due[item["_source"]] += [r for r in source.refused if r[0] == number]
             return self._fill(source, number)
         if number > source.highest + 1:
             if confirmed is not None and number > confirmed + 1:
@@ -52,7 +56,8 @@ class Sources:
             if len(self._sources) >= MAX_SOURCES:
                 oldest = next(iter(self._sources))
                 if time - self._sources[oldest].heard < FORGET_AFTER:
-                    raise ValueError(f"there already are {MAX_SOURCES:,} sources")
+                    self._turned_away.add(name)
+                    raise ValueError(_TOO_MANY)
                 self.missing -= sum(b - a + 1 for a, b in self._sources.pop(oldest).missing)
                 self._due.pop(oldest, None)
             source = _Source(time)
@@ -80,18 +85,22 @@ class Sources:
             )
 
     def note_refusal(self, item: Json, reason: str) -> None:
-        if len(refusals := self._due[item["_source"]]) < 1000:
-            refusals.append((item["_seq"], reason))
+        source = self._sources[item["_source"]]
+        source.refused = [*source.refused[-19:], [item["_seq"], reason]]
+        self._due[item["_source"]].append(source.refused[-1])
 
     def take_receipts(self) -> list[tuple[str, Json]]:
         due, self._due = self._due, {}
-        receipts = []
+        receipts: list[tuple[str, Json]] = [(n, {"error": _TOO_MANY}) for n in self._turned_away]
+        self._turned_away = set()
         for name, refusals in due.items():
             source = self._sources[name]
             through = source.missing[0][0] - 1 if source.missing else source.highest
             receipt = {"through": through, "missing": source.missing, "highest": source.highest}
-            receipts.append((name, receipt | ({"refused": refusals} if refusals else {})))
+            receipts.append((name, receipt | ({"refused": refusals[:1000]} if refusals else {})))
         return receipts
 
     def dump(self) -> list[list[Any]]:
-        return [[name, s.heard, s.highest, s.missing] for name, s in self._sources.items()]
+        return [
+            [name, s.heard, s.highest, s.missing, s.refused] for name, s in self._sources.items()
+        ]

@@ -24,6 +24,7 @@ class Output:
     receipts: list[tuple[str, str]] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)
     events: list[tuple[str, str]] = field(default_factory=list)
+    ticket_bytes: int = 0
     promotions: list[tuple[str, str]] = field(default_factory=list)  # by name, for the history
 
 
@@ -73,8 +74,8 @@ class Unit(ABC):
         except ValueError as error:
             self._refuse(message.kind, str(error))
             return
-        brackets = message.payload.count(b"{") + message.payload.count(b"[")
-        may_be_deep = brackets - len(items) >= messages.MAX_DEPTH - 1
+        objects = sum(type(item) is dict for item in items)
+        may_be_deep = messages.count_brackets(message.payload) - objects >= messages.MAX_DEPTH - 1
         for place, item in enumerate(items):
             if type(item) is dict:
                 self._handle_item(message, place, item, may_be_deep)
@@ -95,7 +96,7 @@ class Unit(ABC):
             if may_be_deep:
                 messages.check_depth(item)
             self._take(message.kind, item)
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             reason = str(error)[:300]
             ids = {key: item[key] for key in ("_source", "_seq") if admitted}
             self._refuse(message.kind, reason, item=place, **ids)

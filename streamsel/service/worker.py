@@ -90,7 +90,7 @@ class _Worker(Sender):
         self._asked = False
 
     def _on_trials(self, reply: Json) -> None:
-        if not reply["request"].startswith(self.source):
+        if not str(reply["request"]).startswith(self.source):
             return  # for another process under the same worker name
         for ticket in reply["trials"]:
             if ticket["trial"] not in self._seen:

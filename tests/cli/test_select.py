@@ -74,3 +74,20 @@ def test_time_removes_the_luck_of_an_easy_period(tmp_path, options):
 def test_times_that_cannot_be_compared(tmp_path, times, message):
     log = as_csv([*HEADER, "t"], zip("ab", (0, 1), times, strict=True))
     assert message in run(tmp_path, "select", log, *LOSS, "--time", "t").stderr
+
+
+def test_in_time_order_an_early_verdict_is_not_the_last(tmp_path):
+    rows = outcomes(1000, {"old": 0.3, "new": 0.1}) + outcomes(3000, {"old": 0.3, "new": 0.8})
+    log = as_csv([*HEADER, "t"], [(*row, t) for t, row in enumerate(rows)])
+    found = answer(tmp_path, "select", log, *LOSS, "--time", "t", "--champion", "old")
+    assert (found["champion"], found["verdict"], len(found["promotions"])) == ("old", "kept", 2)
+
+
+def test_a_wide_range_does_not_keep_a_worse_champion(tmp_path):
+    log = as_csv(HEADER, [("old", 650), ("new", 430)] * 3000)
+    assert (
+        answer(tmp_path, "select", log, *LOSS, "--range", 0, 60_000, "--champion", "old")[
+            "champion"
+        ]
+        == "new"
+    )

@@ -56,3 +56,11 @@ def test_an_exclusive_or_is_found_and_can_be_saved():
 def test_a_bad_tree_is_refused(spec):
     with pytest.raises(ValueError, match="below"):
         ss.Tree(spec)
+
+
+@pytest.mark.parametrize("names", [600, 10**9])
+def test_a_column_of_ids_is_not_memorised(names):
+    rng = np.random.default_rng(4)
+    columns = {"id": rng.integers(names, size=1000).astype(str)}
+    for rewards in (rng.normal(size=1000), rng.integers(2, size=1000)):
+        assert ss.discover(columns, rewards).spec == {}

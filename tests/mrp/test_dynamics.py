@@ -105,3 +105,16 @@ def test_an_added_mapping_is_compared_on_shared_observations_only():
     scorer = ss.MRPScorer.restore(scorer.snapshot(), scorer.mappings)
     feed(300, noise=0.1)
     assert (scorer.best, scorer.lead().clear, scorer.best_by_test()) == ("true", True, "true")
+
+
+def test_unrelated_slow_series_give_no_clear_lead():
+    rng, clear = np.random.default_rng(6), 0
+    for _ in range(40):
+        x, reward = (
+            np.convolve(rng.normal(size=2500), 0.99 ** np.arange(500), "valid") for _ in "xr"
+        )
+        lead = scored(
+            {"x": x, "reward": reward}, {"one": ss.Grid({}), "x": ss.Grid({"x": [-5, 0, 5]})}
+        ).lead()
+        clear += lead.clear and lead.best == "x"
+    assert clear <= 2

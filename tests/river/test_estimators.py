@@ -147,3 +147,20 @@ def test_bad_settings_are_named():
         ChampionClassifier(iter([Column(0)]))
     with pytest.raises(ValueError, match="F1"):
         ChampionClassifier([Column(0)], metric=metrics.F1())
+
+
+def test_a_champion_that_breaks_after_the_budget_is_replaced():
+    model = regress(ChampionRegressor([Offset(1), Offset(2)], champion=Offset(0), budget=20))
+    model.best_model.by = None
+    assert regress(model).best_model.by == 1
+
+
+@pytest.mark.parametrize(
+    ("metric", "champion", "challenger", "best"),
+    [(metrics.MSE(), 0, 10, 10), (metrics.MAE(), 10, 0, 0), (metrics.RMSLE(), 0.6, 0, 0.6)],
+)
+def test_rare_large_targets_count_as_the_metric_says(metric, champion, challenger, best):
+    rng, model = random.Random(3), ChampionRegressor([Offset(challenger)], Offset(champion), metric)
+    for _ in range(8000):
+        model.learn_one({"y": 0}, 100 * (rng.random() < 0.1))
+    assert model.best_model.by == best

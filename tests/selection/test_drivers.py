@@ -120,3 +120,4 @@ def test_run_says_when_open_trials_block_it():
     selector.ask()
     with pytest.raises(RuntimeError, match="1 trials asked for earlier"):
         selector.run(loss=own_value)
+    assert selector.spent == 1

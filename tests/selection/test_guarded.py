@@ -145,3 +145,21 @@ def test_running_out_of_cases_is_undecided():
 def test_lost_trials_never_help_a_challenger(losses):
     selector = ss.Selector(["new"], champion="old", budget=2000)
     assert not promotions(run_delayed(selector, lambda trial: losses[trial.candidate]))
+
+
+def test_a_slow_first_trial_holds_the_budget_back():
+    selector = ss.Selector(lambda index: 0.1, champion=0.5, budget=5000)
+    slow = selector.ask()
+    for trial in iter(selector.ask, None):
+        selector.tell(trial, loss=trial.candidate)
+    assert selector.spent < 400
+    selector.tell(slow, loss=0.5)
+    assert selector.run(loss=lambda trial: trial.candidate).champion == 0.1
+
+
+def test_a_stray_observation_does_not_end_a_duel():
+    selector = ss.Selector([0.3], champion=0.5, budget=5000)
+    for _ in range(10):
+        selector.update(loss=selector.current)
+    selector.observe(0.3, loss=0)
+    assert selector.run(loss=lambda trial: trial.candidate).champion == 0.3

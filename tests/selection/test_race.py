@@ -113,3 +113,8 @@ def test_candidates_meet_the_same_cases():
 def test_it_keeps_every_worker_busy():
     selector = ss.Selector(["a", "b"], budget=1000)
     assert all(selector.ask() for _ in range(200))
+
+
+def test_a_range_far_wider_than_the_losses():
+    result = ss.select([0.9, 0.5, 0.1], budget=400, loss=lambda t: t.candidate, loss_range=(0, 1e9))
+    assert (result.champion, result.loss) == (0.1, pytest.approx(0.1, abs=0.01))

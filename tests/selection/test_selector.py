@@ -1,6 +1,7 @@
 import gc
 import itertools
 import math
+import pickle
 import random
 import weakref
 
@@ -150,3 +151,19 @@ def test_cases_are_spread_evenly_and_follow_the_seed():
     assert cases(1) == cases(1) != cases(2)
     for buckets in ([case % 10 for case in cases(1)], [case * 10 >> 31 for case in cases(1)]):
         assert 5 < np.std(np.bincount(buckets, minlength=10)) < 15  # 9.5 for random numbers
+
+
+def test_consume_takes_ids_unless_they_could_be_candidates():
+    selector = ss.Selector(["a", 2], budget=100)
+    first, second = selector.ask(), selector.ask()
+    with pytest.raises(ValueError, match="both a candidate and a trial"):
+        selector.consume([(first.id, 0), (second.id, 0)])
+    assert (selector.pending, selector.spent) == ([2], 2)
+
+
+def test_array_candidates_can_be_observed_after_pickling():
+    selector = ss.Selector(np.eye(3), budget=100)
+    selector.observe(selector.champion, loss=0)
+    selector = pickle.loads(pickle.dumps(selector))
+    selector.observe(selector.champion, loss=0)
+    assert selector.standings()[0].trials == 2

@@ -78,3 +78,10 @@ def test_own_strategy_is_given_back():
         with pytest.raises(ss.SnapshotError, match="strategy"):
             ss.Selector.restore(saved, [1, 2], strategy=strategy)
     assert type(ss.Selector.restore(saved, [1, 2], strategy=Own()).strategy) is Own
+
+
+def test_a_key_must_tell_listed_candidates_apart():
+    selector = ss.Selector([Model("a", 0), Model("a", 1)], budget=9, key=lambda model: model.name)
+    selector.run(loss=lambda trial: 0)
+    with pytest.raises(ss.SnapshotError, match="same key"):
+        selector.snapshot()

@@ -26,6 +26,7 @@ budget = 10
 reward = "r"
 trajectory = "who"
 mappings.x = { x = [1], c = "each" }
+mappings.all = {}
 """
 ROW = {"x": 1, "c": "n", "who": 1, "r": 1}
 
@@ -43,7 +44,8 @@ def message(topic, payload, retained=False):
 
 def send(engine, *arguments):
     output = engine.apply([message(*arguments)], 0.0)[1]
-    return {kind: [json.loads(text) for _, text in sent] for kind, sent in vars(output).items()}
+    kinds = ("tickets", "receipts", "errors")
+    return {kind: [json.loads(text) for _, text in getattr(output, kind)] for kind in kinds}
 
 
 def test_the_same_request_gets_the_same_trials_and_another_worker_does_not():
@@ -130,7 +132,7 @@ values = st.recursive(
     st.none()
     | st.booleans()
     | st.integers(0, 2)
-    | st.sampled_from([10**400, -1])
+    | st.sampled_from([10**400, -1, 1e60, 1e80])
     | st.floats()
     | words,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
@@ -191,7 +193,7 @@ def test_a_config_may_grow():
     grown = CONFIG.replace('"b" }]', '"b" }, "c"]\ntrial_timeout = 5') + "mappings.one = {}"
     engine = Engine(configured(grown, Engine(engine.checkpoints())).checkpoints())
     send(engine, "s/observations", ROW)
-    assert [s["observations"] for s in engine.units["s"].summary()["scores"].values()] == [2, 1]
+    assert [s["observations"] for s in engine.units["s"].summary()["scores"].values()] == [2, 2, 1]
     assert not send(engine, "p/outcomes", {"candidate": "c", "loss": 0})["errors"]
     assert engine.units["p"].summary()["pending"] == 1
 
@@ -234,3 +236,49 @@ def test_a_full_inbox_drops_and_counts_qos_0_only():
         assert box.put("t", b"{}", False, 0, 0)
     assert not box.put("t", b"{}", False, 1, 1)
     assert (len(box), box.dropped) == (inbox.MAX_MESSAGES + 1, {"t": 7})
+
+
+@pytest.mark.parametrize(
+    "bad", [b"[" * 2000 + b"]" * 2000, b'{"a":' * 970 + b'"}"' + b"}" * 970, b"9" * 5000], ids=len
+)
+def test_an_absurd_item_costs_only_itself(bad):
+    engine, good = configured(), json.dumps({**ROW, "note": "[" * 300 + '\\"'}).encode()
+    payload = b'[%s, {"x": 1, "c": 1, "who": 1, "r": %s}, %s]' % (good, bad, good)
+    assert [error["item"] for error in send(engine, "s/observations", payload)["errors"]] == [1]
+    assert engine.units["s"].summary()["observations"] == 2
+
+
+def test_replies_to_one_commit_are_bounded():
+    engine = configured(CONFIG.replace('"a"', f'"{"a" * 2000}"'))
+    sent = send(engine, "p/ask", [{"worker": "w", "n": 400, "request": 1}] * 400)
+    assert len(sent["tickets"]) < 60
+    assert "ask again" in sent["errors"][0]["reason"]
+
+
+def test_a_candidate_from_the_topic_can_join_the_config():
+    engine = configured()
+    send(engine, "p/candidates", {"candidate": "c"})
+    engine = configured(CONFIG.replace('"b" }]', '"b" }, "c"]'), Engine(engine.checkpoints()))
+    send(engine, "p/ask", {"worker": "w", "n": 50})
+    assert [s["candidate"] for s in engine.units["p"].summary()["standings"]].count("c") == 1
+
+
+def test_a_resend_hears_of_its_refusal_again():
+    engine, item = configured(), {"_source": "a", "_seq": 1}
+    first = send(engine, "s/observations", item)["receipts"]
+    assert first[0]["refused"]
+    assert send(Engine(engine.checkpoints()), "s/observations", item)["receipts"] == first
+
+
+def test_a_source_past_the_limit_is_told(monkeypatch):
+    monkeypatch.setattr("streamsel.service.sources.MAX_SOURCES", 1)
+    sent = send(configured(), "s/observations", [{**ROW, "_source": n, "_seq": 1} for n in "ab"])
+    assert sorted(map(min, sent["receipts"])) == ["error", "highest"]
+
+
+def test_an_answer_after_the_timeout_is_late():
+    engine = configured()
+    send(engine, "p/ask", {"worker": "w"})
+    send(engine, "p/expire", [1])
+    send(engine, "p/outcomes", [{"trial": "abc-1", "loss": 0}] * 2)
+    assert [engine.units["p"].summary()[key] for key in ("lost", "late", "duplicates")] == [1, 1, 1]

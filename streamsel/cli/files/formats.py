@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from streamsel.checks import brief
@@ -47,7 +47,9 @@ def read_parquet(file: IO[bytes]) -> Layout:
     return Layout(list(next(stream)), enumerate(stream, 1))
 
 
-def read_text(file: IO[bytes], encoding: str, wanted: Sequence[str]) -> Layout:
+def read_text(
+    file: IO[bytes], encoding: str, wanted: Sequence[str], note: Callable[[str], None]
+) -> Layout:
     lines = _lines(file, encoding)
     first = list(itertools.islice(lines, _HEADER_WITHIN))
     start = "".join(first).lstrip()
@@ -56,7 +58,7 @@ def read_text(file: IO[bytes], encoding: str, wanted: Sequence[str]) -> Layout:
     if re.match(r"\[\s*[{\]]", start):
         raise BadInput("this is one JSON array: save it as JSON Lines, with an object on each line")
     if start.startswith("{"):
-        return _read_json_lines(itertools.chain(first, lines))
+        return _read_json_lines(itertools.chain(first, lines), note)
     return _read_delimited(first, lines, wanted)
 
 
@@ -112,7 +114,7 @@ def _delimited_rows(lines: Iterator[str], delimiter: str, above: int) -> Iterato
         raise BadInput(f"line {number}: {error}; is a quote left open or not doubled?") from None
 
 
-def _read_json_lines(lines: Iterator[str]) -> Layout:
+def _read_json_lines(lines: Iterator[str], note: Callable[[str], None]) -> Layout:
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(lines, 1):
             if line.strip():
@@ -133,8 +135,13 @@ def _read_json_lines(lines: Iterator[str]) -> Layout:
         if record.keys() == first[1].keys():
             return [record[key] for key in header]
         folded = {fold(key): value for key, value in record.items()}
-        return [folded.get(fold(key)) for key in header]
+        found = [folded.pop(fold(key), None) for key in header]
+        for key in folded if len(unread) < 5 else ():
+            unread.add(key)
+            note(f"the key {brief(key)} is not in the first object, and was not read")
+        return found
 
+    unread: set[str] = set()
     stream = records()
     first = next(stream)
     header = list(first[1])

@@ -10,7 +10,7 @@ import numpy as np
 from streamsel.arrays import Array
 from streamsel.cli.files.sheet import Cells
 
-_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
 _FORMS = {
     mark: re.compile(
@@ -28,8 +28,8 @@ def readings(value: Any) -> dict[str, float]:
         except (TypeError, OverflowError):
             return {}
     text = unicodedata.normalize("NFKC", value).strip().lower().replace("\N{MINUS SIGN}", "-")
-    if text in _TRUTHS:
-        return dict.fromkeys(_FORMS, _TRUTHS[text])
+    if text in TRUTHS:
+        return dict.fromkeys(_FORMS, TRUTHS[text])
     found = {
         mark: float(re.sub(f"[{_OTHER_MARK[mark]} ']", "", text).replace(",", "."))
         for mark, form in _FORMS.items()
@@ -76,7 +76,9 @@ class Numbers:
         if not reading:
             empty = not str("" if cells.values[place] is None else cells.values[place]).strip()
             raise cells.error(
-                place, ("is empty" if empty else "is not a finite number") + self._advice
+                place,
+                ("is empty" if empty else "is not a finite number, true/false or yes/no")
+                + self._advice,
             )
         if self._mark is None and reading["."] != reading[","]:
             if self._points_may_group or "," in cells.values[place]:

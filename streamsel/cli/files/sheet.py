@@ -12,7 +12,7 @@ from streamsel.cli.files.formats import Row, fold
 
 _CHUNK_CELLS = 200_000
 _CHUNK_BYTES = 2**23
-_TOTALS = ("total", "totals", "grand total", "sum")
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 class Cells(NamedTuple):
@@ -57,7 +57,7 @@ class Sheet:
     def _read(self) -> formats.Layout:
         if self._encoding is None:
             return formats.read_parquet(self._file)
-        return formats.read_text(self._file, self._encoding, self._wanted)
+        return formats.read_text(self._file, self._encoding, self._wanted, self.note)
 
     def _place(self, name: str) -> int:
         places = [place for place, found in enumerate(self.header) if fold(found) == fold(name)]

@@ -22,7 +22,8 @@ class Contender:
     screens_out: int = 0
     next_paired: int = 0  # the position of its next trial for a duel
     paired: dict[int, float | None] = field(default_factory=dict)  # outcomes, by position
-    recent: list[float] = field(default_factory=list)  # observed, and not yet compared
+    recent: list[float] = field(default_factory=list)  # losses not yet compared
+    overheard: int = 0  # observed outcomes, while it was on trials
     compared_at: int = 0  # the champion's count of observed outcomes when last compared
     heard_at: int = 0  # and when it last had an outcome itself
 

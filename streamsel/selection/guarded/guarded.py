@@ -100,12 +100,20 @@ class Guarded(Strategy):
         champion, screening = roster.champion, roster.at["screening"]
         if screening and can_screen(champion) and not self._dueling:
             cold = roster.baseline.n + champion.screens_out < _WARM_UP
-            if cold or self._unanswered_by_baseline >= _BASELINE_EVERY:
+            due = self._unanswered_by_baseline >= _BASELINE_EVERY
+            if cold or (due and champion.screens_out < _WARM_UP):
                 return champion
         for contender in screening.values():
-            if contender.screens_out < 4 + contender.screen.n // 2 and can_screen(contender):
+            held = len(contender.recent) if self._awaits_baseline else 0
+            if contender.screens_out + held < 4 + contender.screen.n // 2 and can_screen(contender):
                 return contender
         return None
+
+    @property
+    def _awaits_baseline(self) -> bool:
+        champion = self._roster.champion
+        more_to_come = champion.screens_out > 0 or self._pairing.can_screen(champion)
+        return self._roster.baseline.n < _WARM_UP // 4 and more_to_come
 
     def _bring_in(self) -> bool:
         """Find more to do: a new challenger, a former champion, or one from the bench."""
@@ -175,7 +183,9 @@ class Guarded(Strategy):
 
     def _screen(self, contender: Contender, loss: float) -> None:
         roster, verdict = self._roster, None
-        if roster.baseline.n >= _WARM_UP // 4:
+        contender.recent.append(loss)
+        while contender.recent and not (verdict or self._awaits_baseline):
+            loss = contender.recent.pop(0)
             verdict = contender.screen.add(loss, roster.baseline, roster.margin, self._patience)
         if not (verdict or contender.screens_out or self._pairing.can_screen(contender)):
             verdict = Verdict.ACCEPT if contender.screen.odds >= 0 else Verdict.REJECT
@@ -257,7 +267,12 @@ class Guarded(Strategy):
             self._traffic.hear_champion(loss)
             return True
         if roster.stage.get(index) != "observed":
-            self._traffic.enrol(roster[index] if index in roster.stage else Contender(index))
+            contender = roster[index] if index in roster.stage else Contender(index)
+            contender.overheard += 1
+            if 2 * contender.overheard <= contender.tally.n:
+                contender.tally.add(loss)  # a stray outcome must not end its run of trials
+                return True
+            self._traffic.enrol(contender)
             self._play()
         self._traffic.hear(roster[index], loss)
         return True

@@ -35,6 +35,7 @@ class Traffic:
         if contender.match is None or contender.match.duel.n:
             self._roster.open_match(contender)
         contender.compared_at = contender.heard_at = self._count
+        contender.recent = []
         self._roster.move(contender, "observed")
 
     def hear(self, contender: Contender, loss: float) -> None:

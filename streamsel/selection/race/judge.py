@@ -14,7 +14,7 @@ from streamsel.selection.tally import Tally
 from streamsel.snapshots import Json
 
 _STICKINESS = 0.25  # deviations by which a new leader must be ahead
-_CAUTION, _FINAL_CAUTION = 2.6, 0.25  # the leader is the best at this many above its mean
+_CAUTION, _FINAL_CAUTION = 2.5, 0.28  # the leader is the best at this many above its mean
 _PENDING_CAUTION = 1.5
 
 

@@ -13,13 +13,12 @@ from streamsel.arrays import Array
 from streamsel.selection.race.reservoir import Reservoir
 from streamsel.selection.race.scale import Scale
 
-_AMBITION = 2.2  # the target lies this many deviations below the leader
+_AMBITION = 2.0  # the target lies this many deviations below the leader
 _EARLY_AMBITION = 0.1  # and at the start this share of the leader's lead on the field further
-_COST = (0.29, 0.51)  # a trial's worth falls with this power of what is known already
-_LEADER_DISCOUNT = (3.5, 7.7)
+_COST = (0.33, 0.55)  # a trial's worth falls with this power of what is known already
+_LEADER_DISCOUNT = (3.45, 7.4)
 _NEWCOMER_DISCOUNT, _LATE_NEWCOMER_DISCOUNT = 0.06, 0.035
-_GAIN_POWER = 0.85
-_REACH, _REACH_POWER = 0.2, 0.8  # the share of the reservoir that 1,000 more trials should beat
+_REACH, _REACH_POWER = 0.26, 0.74  # the share of the reservoir that 1,000 more trials should beat
 
 
 def _between(ends: tuple[float, float], share_left: float) -> float:
@@ -50,7 +49,7 @@ class Outlook:
         self.aims = aims
         self._reservoir, self._scale = reservoir, scale
         rates = reservoir.rates
-        gains = np.maximum((aims.target - rates, rates - aims.runner_up), 0) ** _GAIN_POWER
+        gains = np.maximum((aims.target - rates, rates - aims.runner_up), 0)
         # When nothing is in doubt any more, the floors send the trials to the leader.
         gains += ((1e-30,), (1e-9,))
         self._centre = aims.target

@@ -16,7 +16,6 @@ _USUAL_FIELD, _LARGEST_FIELD = 100, 5000
 _ALONE_TRIALS = 100  # enough to report on a candidate that has no rival yet
 _OPENING_CASES = 64
 _SPENT = -1e9  # the worth of a candidate that has met every case
-_GRAIN = 2.0**30  # losses are rounded, so that rescaling them cannot tip a choice
 
 
 class Race(Strategy):
@@ -140,7 +139,8 @@ class Race(Strategy):
 
     def _count(self, runner: Runner, loss: float) -> None:
         field, judge, tally = self._field, self._judge, runner.tally
-        loss = round(loss * _GRAIN) / _GRAIN
+        if 0 < loss < 1:
+            loss = _rounded(loss) if loss < 0.5 else 1 - _rounded(1 - loss)
         if not judge.lowest <= loss <= judge.highest:
             judge.lowest, judge.highest = min(judge.lowest, loss), max(judge.highest, loss)
         tally.add(loss)
@@ -221,6 +221,12 @@ class Race(Strategy):
         self._judge.load(state["judge"])
         self._most, self._outcomes, self._review_at, self._refit_at = state["counts"]
         self._unrated, self._newcomer = map(self._field.by_index.get, state["marked"])
+
+
+def _rounded(loss: float) -> float:
+    """To 30 significant bits, so that the noise of rescaling cannot tip a choice."""
+    fraction, exponent = math.frexp(loss)
+    return math.ldexp(round(fraction * 2**30), exponent - 30)
 
 
 def _answered(runner: Runner) -> Tally:

@@ -13,9 +13,9 @@ from streamsel.snapshots import Json
 
 _POINTS = 64
 # Priors, as mean and deviation: for the logit of the mean, and the log of the logits' precision.
-_PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([0.0, 0.2]), np.array([2.0, 1.55])
-_FLOOR_ODDS, _FLOOR_POWER = 15.0, 0.43  # of a floor that cuts off a share s or less
-_FLOOR_TRUST = 0.77  # tempers the evidence for a floor, since the beta shape is only a guess
+_PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([0.0, 0.1]), np.array([2.0, 1.6])
+_FLOOR_ODDS, _FLOOR_POWER = 22.0, 0.53  # of a floor that cuts off a share s or less
+_FLOOR_TRUST = 0.82  # tempers the evidence for a floor, since the beta shape is only a guess
 
 
 class Reservoir:
