@@ -177,7 +177,9 @@ class Ledger(Generic[C]):
 
     def _answer(self, trial: Any, loss: float | None) -> list[Event]:
         tickets = self._tickets
-        number = trial[0] if type(trial) is Trial else self._trial_id(trial)
+        number = trial[0] if type(trial) is Trial else trial
+        if type(number) is not int:
+            number = self._trial_id(number)
         ticket = tickets.open.pop(number, None)
         if ticket is None:
             return [*self.take_events(), Ignored(self._trial_id(number), "repeated")]

@@ -16,6 +16,7 @@ MAX_CANDIDATE = 2**16
 
 _PARSED_DEPTH = 256
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@-]{0,63}")
 
 
@@ -52,11 +53,17 @@ def parse(payload: bytes) -> list[Any]:
         raise ValueError(f"the message is larger than {MAX_PAYLOAD:,} bytes")
     if count_brackets(payload) > _PARSED_DEPTH:
         payload = _without_depths(payload)
+    absurd = len(payload) > 4000 and b"0" * 4000 in payload.translate(_DIGITS_AS_ZEROS)
     try:
-        parsed = _decode(payload.decode("utf-8-sig"))
+        parsed = json.loads(payload.decode("utf-8-sig"), parse_int=_long_int if absurd else None)
     except ValueError as error:
         raise ValueError(f"the message is not JSON: {error}") from None
     return parsed if type(parsed) is list else [parsed]
+
+
+def _long_int(digits: str) -> float:
+    """Python refuses to read thousands of digits, and that would cost the whole message."""
+    return int(digits) if len(digits) < 4000 else math.inf
 
 
 def count_brackets(payload: bytes) -> int:
@@ -108,4 +115,3 @@ def check_candidate(candidate: object) -> None:
 
 
 encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_decode = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 400 else math.inf).decode

@@ -60,7 +60,8 @@ class SelectorUnit(Unit):
 
     def _take(self, topic: str, item: Json) -> None:
         if topic == "outcomes":
-            self._report(self._count(msgspec.convert(item, Outcome)))
+            if events := self._count(msgspec.convert(item, Outcome)):
+                self._report(events)
             return
         if topic == "ask":
             self._answer(msgspec.convert(item, Ask))

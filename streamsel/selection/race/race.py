@@ -38,8 +38,10 @@ class Race(Strategy):
         self._most = self.max_candidates or listed
         self._field = Field()
         self._judge = Judge(self._field)
-        self._outcomes, self._review_at, self._refit_at = 0, 4, 8
-        self._unrated: Runner | None = None  # its worth does not reflect its latest trial yet
+        # Reviews are the costly step, and a large budget is in no hurry for the first ones.
+        self._least_pause = min(max((arena.budget or 10**6) // 250, 4), 16)
+        self._outcomes, self._review_at, self._refit_at = 0, self._least_pause, 8
+        self._unrated: set[int] = set()  # slots whose worth is out of date
         self._newcomer: Runner | None = None  # drawn, and owed its first trial
         if arena.champion is not None:
             self._newcomer = self._enter(arena.champion, None)
@@ -47,10 +49,9 @@ class Race(Strategy):
     def choose(self) -> int | None:
         if self._newcomer:
             return self._newcomer.index
-        if self._unrated:
-            self._rate(self._unrated)
-            self._unrated = None
         field = self._field
+        while self._unrated:
+            self._rate(field.runners[self._unrated.pop()])
         if len(field.runners) < 2:
             alone = field.runners[0] if field.runners else None
             if self._draw(None):
@@ -104,7 +105,8 @@ class Race(Strategy):
     def issue(self, index: int) -> int:
         """Candidates' k-th trials share a case. Cohorts start at different points of the first
         cases, so that one odd item cannot strike out every good newcomer."""
-        self._unrated = runner = self._field.by_index[index]
+        runner = self._field.by_index[index]
+        self._unrated.add(runner.slot)
         self._newcomer = None
         runner.out += 1
         runner.issued += 1
@@ -131,8 +133,6 @@ class Race(Strategy):
                 return False
             if weakest is self._newcomer:
                 self._newcomer = None
-            if weakest is self._unrated:
-                self._unrated = None
             self._enter(index, weakest)
         self._count(field.by_index[index], loss)
         return True
@@ -145,13 +145,10 @@ class Race(Strategy):
             judge.lowest, judge.highest = min(judge.lowest, loss), max(judge.highest, loss)
         tally.add(loss)
         field.n[runner.slot], field.total[runner.slot] = tally.n, tally.total
-        if runner is self._unrated:
-            self._unrated = None
+        self._unrated.add(runner.slot)
         self._outcomes += 1
         if self._outcomes >= self._review_at:
             self._review()
-        else:
-            self._rate(runner)
 
     def _rate(self, runner: Runner) -> None:
         n, total, worth = runner.tally.n, runner.tally.total, _SPENT
@@ -166,7 +163,8 @@ class Race(Strategy):
         # Without a budget, it plans as if halfway.
         left = max(seen, 300) if arena.budget is None else max(arena.budget - seen, 0) + 1
         share_left = min(left / arena.budget, 1) if arena.budget else 0.5
-        self._review_at = seen + min(4 + seen // 20, 64 + len(field.runners) // 8, 2 + left // 4)
+        pause = max(4 + seen // 20, self._least_pause)
+        self._review_at = seen + min(pause, 64 + len(field.runners) // 8, 2 + left // 4)
         if seen >= self._refit_at:
             self._refit_at = seen + 4 + seen // 4
             self._judge.refit(self._leader)
@@ -174,9 +172,8 @@ class Race(Strategy):
         self._crown(
             self._judge.review(self._leader, share_left, reachable if arena.has_more else None)
         )
-        for runner in field.runners:
-            if runner.out or runner.index == arena.champion or runner.issued >= runner.limit:
-                self._rate(runner)
+        self._unrated |= {r.slot for r in field.runners if r.out or r.issued >= r.limit}
+        self._unrated.add(self._leader.slot)
 
     @property
     def _leader(self) -> Runner:
@@ -190,8 +187,7 @@ class Race(Strategy):
     def finish(self) -> None:
         former = self._leader
         self._crown(self._judge.winner(former))
-        self._rate(former)
-        self._rate(self._leader)
+        self._unrated |= {former.slot, self._leader.slot}
 
     def standings(self) -> Iterable[tuple[int, str, Tally]]:
         leader = self._leader
@@ -211,7 +207,8 @@ class Race(Strategy):
             "field": self._field.dump(),
             "judge": self._judge.dump(),
             "counts": [self._most, self._outcomes, self._review_at, self._refit_at],
-            "marked": [runner and runner.index for runner in (self._unrated, self._newcomer)],
+            "unrated": sorted(self._unrated),
+            "newcomer": self._newcomer and self._newcomer.index,
         }
 
     def load(self, state: Json) -> None:
@@ -220,7 +217,8 @@ class Race(Strategy):
         self._judge = Judge(self._field)
         self._judge.load(state["judge"])
         self._most, self._outcomes, self._review_at, self._refit_at = state["counts"]
-        self._unrated, self._newcomer = map(self._field.by_index.get, state["marked"])
+        self._unrated = set(state["unrated"])
+        self._newcomer = self._field.by_index.get(state["newcomer"])
 
 
 def _rounded(loss: float) -> float:
