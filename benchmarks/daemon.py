@@ -161,15 +161,17 @@ def main():
 
 @main.command()
 def rates():
+    """The best of three rounds of each."""
+    shapes = [(1, 1), (1, 100), (1000, 1)]
     for protocol in ("5", "3.1.1"):
-        bare = asyncio.run(bare_rate(protocol))
+        rounds = [
+            [asyncio.run(bare_rate(protocol)), *(daemon_rate(protocol, *shape) for shape in shapes)]
+            for _ in range(3)
+        ]
+        bare, *ours = map(max, zip(*rounds, strict=True))
         print(f"MQTT {protocol}, bare loop: {bare:,.0f} messages a second")
-        for selectors, each in ((1, 1), (1, 100), (1000, 1)):
-            rate = daemon_rate(protocol, selectors, each)
-            print(
-                f"  {selectors} selectors, {each} a message:",
-                f"{rate:,.0f} a second, {rate / bare:.2f}x",
-            )
+        for (selectors, each), rate in zip(shapes, ours, strict=True):
+            print(f"  {selectors} selectors, {each} a message: {rate:,.0f}, {rate / bare:.2f}x")
 
 
 @main.command()

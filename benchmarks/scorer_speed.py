@@ -99,7 +99,10 @@ def main():
             ),
         }
         for kind, (peer, ours) in contests.items():
-            costs = best_of({"Var": partial(dictionaries, peer, rows[:50_000]), **ours}, rounds=3)
+            costs = best_of(
+                {"Var": partial(dictionaries, peer, rows[:50_000]), **ours},
+                rounds=9 if count == 10 else 3,
+            )
             for name in ours:
                 ratio = costs["Var"] / costs[name]
                 print(

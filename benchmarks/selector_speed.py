@@ -3,10 +3,10 @@
 import multiprocessing
 import os
 import random
-import resource
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import streamsel as ss
 from benchmarks.timing import best_of, ucb
@@ -47,7 +47,8 @@ def peak_memory(name):
     while trial := selector.ask():
         selector.tell(trial, loss=rng.random() < trial.candidate)
         if trial.id in (1_000_000, 10_000_000):
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            # Linux only. getrusage would start from the parent's peak.
+            peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
             print(
                 f"{name}: peak memory {peak / 1024:.1f} MiB after {trial.id:,} trials", flush=True
             )
