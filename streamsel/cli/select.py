@@ -1,14 +1,12 @@
 """`streamsel select`: who wins in a log of outcomes."""
 
 import contextlib
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 import numpy as np
 
-from streamsel import Result, checks
+from streamsel import checks
 from streamsel.cli import options, terminal, views
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.labels import Labels, clean
@@ -17,23 +15,8 @@ from streamsel.cli.files.sheet import Sheet
 from streamsel.cli.files.times import Times
 from streamsel.cli.outcome_log import OutcomeLog
 from streamsel.cli.replay import Replay
+from streamsel.cli.replay_summary import Measure, in_units, summarize
 from streamsel.selection.catalogue import STRATEGIES, default_strategy
-from streamsel.snapshots import Json
-
-
-class Measure(NamedTuple):
-    """The outcome column, and the way between its values and losses from 0 to 1."""
-
-    kind: str
-    column: str
-    best: float
-    worst: float
-
-    def value(self, loss: float) -> float:
-        return self.best + loss * (self.worst - self.best)
-
-    def interval(self, losses: tuple[float, float]) -> list[float]:
-        return sorted(map(self.value, losses))
 
 
 @click.command()
@@ -114,7 +97,7 @@ def select(
         sheet.note(
             "a duel needs rows of both from the same time, and more of them the wider the range"
         )
-    outcome = _outcome(replay, log.names, measure) | {
+    outcome = summarize(replay, log.names, measure) | {
         "rows": rows,
         "strategy": strategy,
         "notes": list(sheet.notes),
@@ -124,15 +107,8 @@ def select(
     if report:
         from streamsel.cli import report as page
 
-        page.write(
-            report,
-            [
-                (
-                    section,
-                    page.selection_figures(outcome, [_in_units(r, measure) for r in replay.trace]),
-                )
-            ],
-        )
+        trace = [in_units(result, measure) for result in replay.trace]
+        page.write(report, [(section, page.selection_figures(outcome, trace))])
     if strict and replay.verdict == "undecided":
         raise SystemExit(options.UNDECIDED)
 
@@ -190,52 +166,3 @@ def _replay(
         else:
             replay.search(STRATEGIES[strategy], incumbent, seed)
     return replay
-
-
-def _in_units(result: Result[int], measure: Measure) -> Result[int]:
-    low, high = measure.interval(result.interval)
-    return replace(
-        result,
-        loss=None if result.loss is None else measure.value(result.loss),
-        interval=(low, high),
-    )
-
-
-def _outcome(replay: Replay, names: list[str], measure: Measure) -> Json:
-    def estimate(loss: float | None, interval: tuple[float, float]) -> Json:
-        return {
-            measure.kind: None if loss is None else measure.value(loss),
-            "interval": measure.interval(interval),
-        }
-
-    result = replay.trace[-1]
-    rival = replay.closest_rival(result.champion)
-    ranked = sorted(
-        enumerate(replay.tallies),
-        key=lambda item: (item[0] != result.champion, item[1].interval()[1]),
-    )
-    span = abs(measure.worst - measure.best)
-    promotions = [
-        {
-            "candidate": names[event.candidate],
-            "previous": names[event.previous],
-            "rows_used": event.spent,
-            "test": event.evidence.test,
-            "advantage": [end * span for end in event.evidence.advantage or ()] or None,
-        }
-        for event in replay.promotions
-    ]
-    return {
-        "champion": names[result.champion],
-        "verdict": replay.verdict,
-        "rival": None if rival is None else names[rival],
-        "measure": measure.kind,
-        "column": measure.column,
-        **estimate(result.loss, result.interval),
-        "rows_used": sum(tally.n for tally in replay.tallies),
-        "candidates": [
-            {"name": names[code], "rows_used": tally.n, **estimate(tally.mean, tally.interval())}
-            for code, tally in ranked
-        ],
-        "promotions": promotions,
-    }

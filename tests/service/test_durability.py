@@ -85,12 +85,12 @@ def test_a_store_that_cannot_grow_stops_it_and_loses_nothing(absent):
 
 def test_trials_expire_by_the_daemons_uptime_only(rig):
     rig.start_broker()
-    rig.configure('[selectors.p]\ncandidates = ["a", "b"]\nbudget = 100\ntrial_timeout = 2')
+    rig.configure('[selectors.p]\ncandidates = ["a", "b"]\nbudget = 100\ntrial_timeout = 3')
     daemon, tap = rig.start_daemon(), rig.tap("p/trials/w")
-    tap.send("p/ask", {"worker": "w", "n": 2})
+    tap.send("p/ask", {"worker": "w", "n": 2, "request": 1})
     answered, _vanished = tap.next()["trials"]
     stop(daemon, signal.SIGKILL)
-    time.sleep(2.5)
+    time.sleep(3.5)
     rig.start_daemon()
     time.sleep(0.3)
     tap.send("p/outcomes", {"trial": answered["trial"], "loss": 0})

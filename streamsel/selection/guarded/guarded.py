@@ -6,8 +6,9 @@ from typing import Any
 from streamsel import checks
 from streamsel.selection.arena import Arena
 from streamsel.selection.guarded.contender import Contender
+from streamsel.selection.guarded.duels import Duels
 from streamsel.selection.guarded.pairing import Pairing
-from streamsel.selection.guarded.roster import Roster, Stage
+from streamsel.selection.guarded.roster import Roster
 from streamsel.selection.guarded.screen import Baseline, Screen
 from streamsel.selection.guarded.traffic import Traffic
 from streamsel.selection.strategy import Strategy
@@ -56,21 +57,12 @@ class Guarded(Strategy):
         margin = checks.within("margin", self.margin, 0, span) / span
         tolerance = span / 100 if self.tolerance is None else self.tolerance
         tolerance = checks.within("tolerance", tolerance, 0, span) / span
-        self._roster = Roster(arena, self.alpha, margin, tolerance)
+        self._roster = Roster(arena, self.alpha, margin, tolerance, self.drift is not None)
         self._traffic = Traffic(self._roster)
         self._pairing = Pairing(arena.cases)
+        self._duels = Duels(self._roster, self._pairing)
         self._unanswered_by_baseline = 0  # screening trials since the champion's last
         self._draws = 0
-
-    @property
-    def _patience(self) -> float:
-        """A short list with a large budget can afford a longer look at each."""
-        listed, budget = self.arena.listed, self.arena.budget
-        return min(max((budget or 10**9) / listed / 200, 1), 4) if listed else 1
-
-    @property
-    def _dueling(self) -> Contender | None:
-        return next(iter(self._roster.at["dueling"].values()), None)
 
     def choose(self) -> int | None:
         roster = self._roster
@@ -80,25 +72,21 @@ class Guarded(Strategy):
             roster.champion.index = first
             self.arena.lead(first)
         while True:
-            if chosen := self._duel_trial() or self._screen_trial():
+            if chosen := self._duels.next_up() or self._screen_trial():
                 return chosen.index
             if not self._bring_in():
                 break
-        idle = not (self._dueling or roster.at["screening"])
+        idle = not (self._duels.challenger or roster.at["screening"])
         return roster.champion.index if idle and self.drift is not None else None
 
     @property
     def listening(self) -> bool:
         return any(contender.match for contender in self._roster.at["observed"].values())
 
-    def _duel_trial(self) -> Contender | None:
-        challenger = self._dueling
-        return challenger and self._pairing.next_up(self._roster.champion, challenger)
-
     def _screen_trial(self) -> Contender | None:
         roster, can_screen = self._roster, self._pairing.can_screen
         champion, screening = roster.champion, roster.at["screening"]
-        if screening and can_screen(champion) and not self._dueling:
+        if screening and can_screen(champion) and not self._duels.challenger:
             cold = roster.baseline.n + champion.screens_out < _WARM_UP
             due = self._unanswered_by_baseline >= _BASELINE_EVERY
             if cold or (due and champion.screens_out < _WARM_UP):
@@ -129,22 +117,18 @@ class Guarded(Strategy):
             roster.move(Contender(index), "screening")
             alone = self.arena.listed in (0, 1) and len(roster.stage) == 1
             if alone or not self._pairing.can_screen(roster[index]):
-                self._queue(roster[index])
+                self._duels.queue(roster[index])
         elif at["benched"] and not (at["screening"] or at["dueling"]):
-            self._queue(
+            self._duels.queue(
                 max(at["benched"].values(), key=lambda c: (not c.adjourned, c.screen.promise))
             )
         else:
             return False
         return True
 
-    def _queue(self, contender: Contender) -> None:
-        self._roster.move(contender, "queued")
-        self._play()
-
     def issue(self, index: int) -> int:
         champion = self._roster.champion
-        if contender := self._duel_trial():
+        if contender := self._duels.next_up():
             return self._pairing.issue_paired(contender)
         if index == champion.index:
             self._unanswered_by_baseline = 0
@@ -166,7 +150,7 @@ class Guarded(Strategy):
         if is_champion and not (paired and self.arena.cases):  # screens must not see duel items
             self._follow_champion(0.0 if loss is None else loss)
         if paired:
-            self._play()
+            self._duels.play()
         elif roster.stage.get(index) == "screening":
             self._screen(contender, 1.0 if loss is None else loss)
 
@@ -174,6 +158,8 @@ class Guarded(Strategy):
         roster = self._roster
         roster.baseline.add(loss)
         if self.drift is not None:
+            if roster.baseline.n == 1:  # a new champion, or the first loss after an alarm
+                self.drift = self.drift.clone()
             self.drift.update(loss)
             if self.drift.drift_detected:
                 roster.baseline, roster.champion.tally = Baseline(), Tally()
@@ -186,76 +172,15 @@ class Guarded(Strategy):
         contender.recent.append(loss)
         while contender.recent and not (verdict or self._awaits_baseline):
             loss = contender.recent.pop(0)
-            verdict = contender.screen.add(loss, roster.baseline, roster.margin, self._patience)
+            verdict = contender.screen.add(loss, roster.baseline, roster.margin, roster.patience)
         if not (verdict or contender.screens_out or self._pairing.can_screen(contender)):
             verdict = Verdict.ACCEPT if contender.screen.odds >= 0 else Verdict.REJECT
         if verdict is Verdict.ACCEPT:
-            self._queue(contender)
+            self._duels.queue(contender)
         elif verdict and contender.screen.promise > 0 and not contender.was_champion:
             roster.move(contender, "benched")
         elif verdict:
-            self._drop(contender, "screened")
-
-    def _play(self) -> None:
-        """Take the live duel as far as its outcomes go, and start the next when it ends."""
-        roster, pairing = self._roster, self._pairing
-        while True:
-            if (challenger := self._dueling) is None:
-                if not roster.at["queued"]:
-                    return
-                challenger = next(iter(roster.at["queued"].values()))
-                roster.move(challenger, "dueling")
-                roster.open_match(challenger)
-                pairing.begin(roster.champion, challenger)
-            if not self._advance(challenger):
-                return
-
-    def _advance(self, challenger: Contender) -> bool:
-        """Whether the duel has ended."""
-        roster, match = self._roster, challenger.match
-        assert match
-        for pair in self._pairing.pairs(roster.champion, challenger):
-            verdict = match.add(*pair)
-            if verdict is Verdict.ACCEPT:
-                self._retire(roster.promote(challenger))
-                return True
-            hurried = self._must_hurry(challenger)
-            if verdict or match.is_futile(patient=not hurried):
-                if hurried and not (verdict or self.arena.cases or challenger.was_champion):
-                    roster.adjourn(challenger)
-                else:
-                    self._drop(challenger, "failed" if verdict else "undecided")
-                return True
-        if self._pairing.ran_out:
-            self._drop(challenger, "undecided")
-        return self._pairing.ran_out
-
-    def _must_hurry(self, challenger: Contender) -> bool:
-        """A first duel makes way if others wait. On a fixed set there is no second one."""
-        at = self._roster.at
-        if challenger.adjourned or (self.arena.cases and self._patience > 1):
-            return False
-        return bool(self.arena.has_more or at["screening"] or at["queued"] or at["benched"])
-
-    def _retire(self, former: Contender) -> None:
-        roster = self._roster
-        if self.drift is not None:
-            self.drift = self.drift.clone()
-        if self.arena.cases is None:
-            roster.move(former, "resting")
-            return
-        roster.release(former)
-        for contender in list(roster.at["screening"].values()):
-            if not (contender.screens_out or self._pairing.can_screen(contender)):
-                roster.move(contender, "queued")
-
-    def _drop(self, contender: Contender, reason: str) -> None:
-        if contender.was_champion:
-            contender.match, contender.screen = None, Screen()
-            self._roster.move(contender, "resting")
-        else:
-            stay: Stage | None = None if self.drift is None else "resting"
-            self._roster.reject(contender, reason, stay)
+            roster.drop(contender, "screened")
 
     def observe(self, index: int, loss: float) -> bool:
         if self.arena.cases is not None:
@@ -273,7 +198,7 @@ class Guarded(Strategy):
                 contender.tally.add(loss)  # a stray outcome must not end its run of trials
                 return True
             self._traffic.enrol(contender)
-            self._play()
+            self._duels.play()
         self._traffic.hear(roster[index], loss)
         return True
 

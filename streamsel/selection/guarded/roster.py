@@ -22,7 +22,10 @@ _MOST = {"benched": 32, "resting": 16, "observed": 1000}
 
 
 class Roster:
-    def __init__(self, arena: Arena, alpha: float, margin: float, tolerance: float) -> None:
+    def __init__(
+        self, arena: Arena, alpha: float, margin: float, tolerance: float, keeps_losers: bool
+    ) -> None:
+        self._keeps_losers = keeps_losers
         self.arena = arena
         self.margin = margin
         self._alpha, self._tolerance = alpha, tolerance
@@ -33,6 +36,12 @@ class Roster:
         self.duels = 0
         self.left_undecided = False
         self._won_in = (0, Z95)  # the length of the champion's duel, and a z as strict as it
+
+    @property
+    def patience(self) -> float:
+        """A short list with a large budget can afford a longer look at each."""
+        listed, budget = self.arena.listed, self.arena.budget
+        return min(max((budget or 10**9) / listed / 200, 1), 4) if listed else 1
 
     def __getitem__(self, index: int) -> Contender:
         return self.at[self.stage[index]][index]
@@ -63,6 +72,14 @@ class Roster:
         )
         contender.match, contender.adjourned = None, True
         self.move(contender, "benched")
+
+    def drop(self, contender: Contender, reason: str) -> None:
+        """A former champion goes back to rest without a word."""
+        if contender.was_champion:
+            contender.match, contender.screen = None, Screen()
+            self.move(contender, "resting")
+        else:
+            self.reject(contender, reason, "resting" if self._keeps_losers else None)
 
     def reject(self, contender: Contender, reason: str, stay: Stage | None = None) -> None:
         self.arena.reject(contender.index, reason, release=False)
