@@ -16,21 +16,26 @@ def share(hits, runs):
     return f"{rate:.1%} ± {math.sqrt(rate * (1 - rate) / runs):.1%}"
 
 
-@click.command()
-@click.option("--runs", default=200)
-@click.option("--seed", default=1000)
-def main(runs, seed):
-    rng = random.Random(seed)
+def power(rng):
     for rates in DUELS:
-        duels = [scenarios.duel(*rates, rng) for _ in range(10 * runs)]
+        duels = [scenarios.duel(*rates, rng) for _ in range(1000)]
         accepted = share((duel.verdict == "accept" for duel in duels), len(duels))
-        print(
-            f"duel {rates}: median {statistics.median(d.n for d in duels):.0f}, accepts {accepted}"
-        )
-    found = share((scenarios.finds_the_good_one(rng) for _ in range(5 * runs)), 5 * runs)
+        median = statistics.median(duel.n for duel in duels)
+        print(f"duel {rates}: median {median:.0f}, accepts {accepted}")
+    found = share((scenarios.finds_the_good_one(rng) for _ in range(500)), 500)
     print(f"promotes a good challenger within 10,000 trials: {found}")
-    for name, scenario in scenarios.EQUALS.items():
-        promoted = share((scenario(1000, rng) for _ in range(runs)), runs)
+
+
+@click.command()
+@click.option("--runs", default=100)
+@click.option("--seed", default=1000)
+@click.option("--only", multiple=True, type=click.Choice(list(scenarios.EQUALS)))
+def main(runs, seed, only):
+    rng = random.Random(seed)
+    if not only:
+        power(rng)
+    for name in only or scenarios.EQUALS:
+        promoted = share((scenarios.EQUALS[name](1000, rng) for _ in range(runs)), runs)
         print(f"1,000 equal challengers, {name}: any promotion in {promoted}", flush=True)
 
 
