@@ -136,7 +136,11 @@ class Contest:
                 return
             if verdict or bout.challenger.form > champion.form:
                 self._bout = None
-        rivals = [*shadow.training, *(e for e in shadow.resting if e in losses)]
+        # A resting model is scored on few rows, so its form must be more than luck.
+        standouts = (
+            e for e in shadow.resting if e in losses and e.form + 3 * e.noise < champion.form
+        )
+        rivals = [*shadow.training, *standouts]
         best = min(
             (entrant for entrant in rivals if entrant.scored), key=lambda e: e.form, default=None
         )
