@@ -100,16 +100,15 @@ class Contest:
         self._decide(losses)
 
     def _try(self, entrant: Entrant, x: Any, y: Any, failures: dict[Entrant, object]) -> float:
-        model, cause = entrant.model, object()
+        model, raised, answer = entrant.model, None, None
         try:
-            answer = (
-                model.predict_proba_one if self._loss.needs_probabilities else model.predict_one
-            )(x)
-            loss, cause = self._loss(y, answer), f"it predicted {answer}"
+            wants_chances = self._loss.needs_probabilities
+            answer = model.predict_proba_one(x) if wants_chances else model.predict_one(x)
+            loss = self._loss(y, answer)
         except Exception as error:
-            loss, cause = math.inf, error
+            loss, raised = math.inf, error
         if loss == math.inf and entrant.age:  # some models cannot predict before they learn
-            failures[entrant] = cause
+            failures[entrant] = f"it predicted {answer}" if raised is None else raised
         return loss
 
     def _disqualify(self, entrant: Entrant, cause: object) -> None:

@@ -134,9 +134,9 @@ class SelectorUnit(Unit):
 
     def _report(self, events: list[Event]) -> None:
         for event in events:
-            if event == Ignored(None, "unknown"):
-                raise ValueError("that candidate is not in the running")
             if isinstance(event, Ignored):
+                if event.reason == "unknown":
+                    raise ValueError("that candidate is not in the running")
                 self._counts["duplicates" if event.reason == "repeated" else "late"] += 1
             elif not (isinstance(event, Rejected) and event.reason in _ROUTINE_REJECTIONS):
                 text = self._announce(type(event).__name__, asdict(event))
