@@ -121,21 +121,27 @@ def one_run(folder, name, method, share, seed):
     return 100 * tables.regret(table, winner), share or spent / table.size
 
 
+def seeds(count):
+    first = click.get_current_context().parent.params["first_seed"]
+    return range(first, first + count)
+
+
 def runs_of(pool, count, *job):
-    return np.array(pool.map(functools.partial(one_run, *job), range(count))).T
+    return np.array(pool.map(functools.partial(one_run, *job), seeds(count))).T
 
 
 @click.group(chain=True)
 @click.option("--evals", metavar="DIR", help="With a CSV file for each table. Else made-up ones.")
 @click.option("--plot", metavar="FILE", help="Of what `sure` and `budgets` find.")
+@click.option("--first-seed", default=10_000, help="Those below were used for tuning.")
 @click.pass_context
-def main(context, evals, plot):
+def main(context, evals, plot, first_seed):
     context.obj = evals, list(NAMES) if evals else ["made up"], []
 
 
 @main.result_callback()
 @click.pass_obj
-def draw(shared, _, evals, plot):
+def draw(shared, _, evals, plot, first_seed):
     if not plot:
         return
     from matplotlib.figure import Figure
@@ -217,13 +223,13 @@ def ties(runs):
         for kind in ("near_tie", "rare_differences", "specialist", "graded"):
             for count, size, within in ((10, 100, 0), (10, 100, 0.0099), (3, 400, 0)):
                 job = functools.partial(hard_run, kind, count, size, within)
-                wrong, used, covered = np.mean(pool.map(job, range(runs)), axis=0)
+                wrong, used, covered = np.mean(pool.map(job, seeds(runs)), axis=0)
                 shape = f"{kind}, {count} x {size}, within {within}"
                 print(
                     f"{shape}: {wrong:.1%} wrong, {used:.0%} used, {covered:.0%} covered",
                     flush=True,
                 )
-        wrong, trials = np.mean(pool.map(endless_run, range(runs)), axis=0)
+        wrong, trials = np.mean(pool.map(endless_run, seeds(runs)), axis=0)
         print(f"no fixed set, just over `within` apart: {wrong:.1%} wrong, {trials:,.0f} trials")
 
 
@@ -239,8 +245,8 @@ def dollars_of(folder, seed, **settings):
 def dollars(shared, runs):
     costs = cells(shared[0], "swebench_verified_cost_usd")
     with Pool(2) as pool:
-        spent = pool.map(functools.partial(dollars_of, shared[0]), range(runs))
-        capped = pool.map(functools.partial(dollars_of, shared[0], max_cost=200), range(runs))
+        spent = pool.map(functools.partial(dollars_of, shared[0]), seeds(runs))
+        capped = pool.map(functools.partial(dollars_of, shared[0], max_cost=200), seeds(runs))
     print(f"until sure, 16 out: ${np.mean(spent):,.0f} of ${costs.sum():,.0f}")
     print(f"max_cost=200: at most ${max(capped):.2f}; a trial costs ${costs.mean():.2f}")
 
