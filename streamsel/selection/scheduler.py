@@ -127,7 +127,7 @@ class Scheduler(Generic[C]):
     def _take_known(self, index: int, position: int, outcome: Outcome, is_reward: bool) -> None:
         record = self.state.records[index]
         was_lost = position in record.missed
-        counts_now = self.strategy.takes_known(was_lost) and index not in self.state.waiting
+        counts_now = self.strategy.takes_known and index not in self.state.waiting
         is_open = position not in record.met or (counts_now and was_lost)
         if is_open and position not in record.known:
             self.know(facts.Known(index, position, outcome, is_reward, counts_now))

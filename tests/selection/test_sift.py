@@ -261,3 +261,25 @@ def test_the_results_of_lost_trials_can_be_given_later_at_no_charge(count):
         selector.observe(trial.candidate, loss=table[trial.candidate, 0], case=0, cost=9)
     result = selector.result()
     assert (result.contenders, result.undecided, result.cost) == ((0,), False, 0)
+
+
+@pytest.mark.parametrize("count", [3, 10])
+def test_known_results_settle_a_run_whose_budget_is_spent(count):
+    table = board(4, (count, 120))
+    selector = play(table, 0, budget=20, confidence=0.95)
+    for candidate, case in np.ndindex(table.shape):
+        selector.observe(candidate, loss=table[candidate, case], case=case)
+    result = selector.result()
+    assert (result.reason, result.trials, regret(table, result.champion)) == ("sure", 20, 0)
+    assert result.interval == pytest.approx([table[result.champion].mean()] * 2, abs=1e-5)
+
+
+def test_a_poor_candidate_known_on_every_item_does_not_make_the_others_meet_them_all():
+    table = np.random.default_rng(5).random((3, 3000)) < [[0.6], [0.2], [0.5]]
+    for seed in range(3):
+        selector = ss.Selector(range(3), cases=3000, seed=seed)
+        known = selector.champion if selector.champion != 1 else 0
+        for case in range(3000):
+            selector.observe(known, loss=float(table[known, case]), case=case)
+        result = selector.run(loss=lambda trial: bool(table[trial[1:]]))
+        assert (result.champion, result.reason, result.trials < 400) == (1, "sure", True)

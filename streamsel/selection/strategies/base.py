@@ -29,6 +29,8 @@ class Strategy(ABC):
     shuffles: ClassVar[bool] = False
     # Off, outcomes do not wait for a trial that hangs. See `pass_over`.
     waits_for_all: ClassVar[bool] = True
+    # On, `know` gets each result that was had before. Off, it answers its trial at no charge.
+    takes_known: ClassVar[bool] = False
 
     def start(self, arena: Arena) -> None:
         """Set up, without drawing: a restored strategy gets `load` next."""
@@ -65,10 +67,6 @@ class Strategy(ABC):
     def observe(self, index: int, loss: float) -> bool:
         """Take an outcome that was not asked for, maybe of a new index. False ignores it."""
         raise ValueError(f"{type(self).__name__} takes only outcomes of trials that it asked for")
-
-    def takes_known(self, was_lost: bool) -> bool:
-        """Whether `know` gets a result had before. If not, it answers its trial at no charge."""
-        return False
 
     def know(self, index: int, position: int, loss: float) -> None:
         """Take an outcome at a position of the fixed set that is not known and not out."""

@@ -35,8 +35,6 @@ _LAST = 1e12
 
 
 class ByItem(Plan):
-    takes_any_known = True
-
     def __init__(self, arena: Arena, claim: Claim) -> None:
         super().__init__(arena, claim)
         assert arena.cases

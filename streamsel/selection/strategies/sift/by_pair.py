@@ -1,7 +1,7 @@
 """The plan for few candidates, a large set or none: all meet the same cases, against the leader."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
@@ -22,10 +22,18 @@ _LONGEST = 50  # times ln(candidates / alpha) / within^2: past it, only lost tri
 class _Entry:
     issued: int = 0
     losses: list[float | None] = field(default_factory=list)  # by position
+    ahead: dict[int, float | None] = field(default_factory=dict)  # known, past a gap in `losses`
     skipped: int = 0  # outcomes to come that are of trials from before a rebuild
     is_beaten: bool = False
     is_close: bool = False  # to the leader: it is no better by more than `within`
     rank: int = 1
+
+    def catch_up(self) -> None:
+        """Known results count in the shuffled order, whatever made the user run those items."""
+        while self.issued in self.ahead:
+            self.issued += 1
+        while len(self.losses) in self.ahead:
+            self.losses.append(self.ahead.pop(len(self.losses)))
 
 
 class ByPair(Plan):
@@ -40,8 +48,10 @@ class ByPair(Plan):
     def admit(self, index: int, record: Record) -> None:
         entry = self._entries[index] = _Entry()
         if self.arena.cases:
-            entry.issued = len(record.met)
-            entry.losses = [record.met[place] for place in range(entry.issued - len(record.out))]
+            out = {trial.position for trial in record.out}
+            entry.ahead = {place: loss for place, loss in record.met.items() if place not in out}
+            entry.issued = max(out, default=-1) + 1
+            entry.catch_up()
         else:
             entry.skipped = len(record.out)
 
@@ -78,8 +88,10 @@ class ByPair(Plan):
 
     def issue(self, index: int) -> int:
         entry = self._entries[index]
+        position = self._first + entry.issued
         entry.issued += 1
-        return self._first + entry.issued - 1
+        entry.catch_up()
+        return position
 
     def record(self, index: int, position: int, loss: float | None) -> None:
         entry = self._entries[index]
@@ -87,6 +99,10 @@ class ByPair(Plan):
             entry.skipped -= 1
             return
         entry.losses.append(loss)
+        self._count(entry)
+
+    def _count(self, entry: _Entry) -> None:
+        entry.catch_up()
         self._until_review -= 1
         if self._until_review <= 0 or len(entry.losses) >= min(
             self.arena.cases or math.inf, self._longest
@@ -94,8 +110,13 @@ class ByPair(Plan):
             self._review()
 
     def know(self, index: int, position: int, loss: float) -> None:
-        self._entries[index].losses[position] = loss
-        self._review()
+        entry = self._entries[index]
+        if position < len(entry.losses):  # its trial was lost
+            entry.losses[position] = loss
+            self._until_review = 0
+        else:
+            entry.ahead[position] = loss
+        self._count(entry)
 
     def observe(self, index: int, loss: float) -> None:
         sums = self._loose.setdefault(index, [0, 0.0])
@@ -132,11 +153,13 @@ class ByPair(Plan):
         ours = losses[self.leader]
         hopes = {}
         best = 0.0, self.leader
+        # A leader whose results were known before is far ahead at no merit.
+        pace = min(len(ours), max((len(losses[index]) for index in self._rivals()), default=0))
         for index in self._rivals():
             length = min(len(ours), len(losses[index]))
             gaps = losses[index][:length] - ours[:length]
             hopes[index] = gaps.mean() - gaps.std() / math.sqrt(length) if length else -math.inf
-            if length and length >= _CAUGHT_UP * len(ours):
+            if length and length >= _CAUGHT_UP * pace:
                 best = min(best, (float(gaps.mean()), index), key=lambda pair: pair[0])
         if best[1] != self.leader:
             hopes[self.leader] = hopes.pop(best[1])
@@ -186,7 +209,12 @@ class ByPair(Plan):
 
     def estimate(self, index: int) -> tuple[float | None, tuple[float, float]]:
         """Wider than for a fixed number of trials, since it stopped when this one was ahead."""
-        tally = self.arena.record(index).tally
+        tally = replace(self.arena.record(index).tally)
+        ahead = [loss for loss in self._entries[index].ahead.values() if loss is not None]
+        if len(ahead) < tally.n:  # they are no fair sample, so they stand only if nothing else does
+            tally.n -= len(ahead)
+            tally.total -= sum(ahead)
+            tally.squares -= sum(loss * loss for loss in ahead)
         z = Z95 + 0.25 * math.log(len(self._entries))
         if size := self.arena.cases:
             z *= math.sqrt(max(1 - (tally.n - self.arena.record(index).observed) / size, 1e-12))
@@ -196,8 +224,8 @@ class ByPair(Plan):
     def dump(self) -> Json:
         return {
             "entries": [
-                [e.issued, list(e.losses), e.skipped, e.is_beaten, e.is_close, e.rank]
-                for e in self._entries.values()
+                asdict(entry) | {"ahead": [list(pair) for pair in entry.ahead.items()]}
+                for entry in self._entries.values()
             ],
             "loose": [[index, *sums] for index, sums in self._loose.items()],
             "counts": [self._first, self._until_review],
@@ -206,7 +234,8 @@ class ByPair(Plan):
 
     def load(self, saved: Json) -> None:
         entries = (
-            _Entry(issued, list(losses), *rest) for issued, losses, *rest in saved["entries"]
+            _Entry(**entry | {"losses": list(entry["losses"]), "ahead": dict(entry["ahead"])})
+            for entry in saved["entries"]
         )
         self._entries = dict(zip(self._entries, entries, strict=True))
         self._loose = {index: sums for index, *sums in saved["loose"]}

@@ -19,8 +19,6 @@ class Claim(NamedTuple):
 class Plan(ABC):
     """It proposes no facts. Outcomes come to it as they do to a strategy."""
 
-    takes_any_known = False  # and not only those of lost trials
-
     def __init__(self, arena: Arena, claim: Claim) -> None:
         self.arena = arena
         self.claim = claim

@@ -52,6 +52,7 @@ class Sift(Strategy):
     name = "sift"
     needs_range = False
     shuffles = True
+    takes_known = True
 
     def __init__(self, confidence: float | None = USUAL_CONFIDENCE, within: float = 0.0) -> None:
         if confidence is not None:
@@ -132,9 +133,6 @@ class Sift(Strategy):
         return sum(each.tally.n for each in others) > sum(
             each.lost for each in others if each.tally.n
         )
-
-    def takes_known(self, was_lost: bool) -> bool:
-        return was_lost or self._plan.takes_any_known
 
     def know(self, index: int, position: int, loss: float) -> None:
         self._plan.know(index, position, loss)
