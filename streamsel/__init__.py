@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         Promoted,
         Rejected,
         Result,
+        RolledBack,
         Standing,
         Trial,
     )
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from streamsel.selection.outcome import Outcome
     from streamsel.selection.ranking.rank import rank
     from streamsel.selection.ranking.ranking import Ranked, Ranking
+    from streamsel.selection.rollout.rollout import Rollout, Visit
+    from streamsel.selection.rollout.standings import Gap, RolloutStanding
     from streamsel.selection.selector import Selector
     from streamsel.selection.strategies.base import Strategy
     from streamsel.selection.strategies.find_expert import FindExpert
@@ -65,7 +68,7 @@ _NAMES = {
     "selection.arena": "Arena",
     "selection.events": (
         "Event Evidence Finished Ignored LeaderChanged LostTrials Promoted Rejected Result "
-        "Standing Trial"
+        "RolledBack Standing Trial"
     ),
     "selection.strategies.find_expert": "FindExpert",
     "selection.strategies.guarded.guarded": "Guarded",
@@ -74,6 +77,8 @@ _NAMES = {
     "selection.strategies.race.race": "Race",
     "selection.ranking.rank": "rank",
     "selection.ranking.ranking": "Ranked Ranking",
+    "selection.rollout.rollout": "Rollout Visit",
+    "selection.rollout.standings": "Gap RolloutStanding",
     "selection.selector": "Selector",
     "selection.strategies.seq_find_expert": "SeqFindExpert",
     "selection.strategies.base": "Strategy",
@@ -95,6 +100,7 @@ __all__ = [
     "FindExpert",
     "Finished",
     "FixedLength",
+    "Gap",
     "Grid",
     "Guarded",
     "Ignored",
@@ -111,6 +117,9 @@ __all__ = [
     "Ranking",
     "Rejected",
     "Result",
+    "RolledBack",
+    "Rollout",
+    "RolloutStanding",
     "Score",
     "Scores",
     "Selector",
@@ -123,6 +132,7 @@ __all__ = [
     "Tree",
     "Trial",
     "Verdict",
+    "Visit",
     "best_bins",
     "discover",
     "periods",

@@ -1,10 +1,13 @@
 """What a selector hands out: trials, events and results. Losses are in the user's units."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
+    from streamsel.selection.outcome import Scale
     from streamsel.sequential.gate import GatedDuel
+    from streamsel.sequential.live_duel import LiveDuel
 
 C = TypeVar("C")
 
@@ -71,6 +74,26 @@ class Evidence:
         return cls("Duel", test.n, *losses, duel.alpha, duel.advantage)
 
     @classmethod
+    def of_live(cls, duel: "LiveDuel") -> "Evidence":
+        gap = duel.gap()
+        low, high = duel.interval()
+        advantage = (max(low, duel.terms.margin), high) if math.isfinite(high) else None
+        losses = gap.champion_mean - gap.size, gap.champion_mean
+        return cls("Duel", gap.challenger_visits, *losses, duel.terms.alpha, advantage)
+
+    def in_units(self, scale: "Scale", has_rewards: bool) -> "Evidence":
+        """From losses of 0 to 1."""
+        advantage = self.advantage
+        return replace(
+            self,
+            loss=scale.in_units(self.loss),
+            champion_loss=scale.in_units(self.champion_loss),
+            advantage=advantage and (advantage[0] * scale.span, advantage[1] * scale.span),
+            reward=scale.as_reward(self.loss) if has_rewards else None,
+            champion_reward=scale.as_reward(self.champion_loss) if has_rewards else None,
+        )
+
+    @classmethod
     def load(cls, saved: dict[str, Any]) -> "Evidence":
         """The inverse of `asdict`, after JSON."""
         advantage = saved.get("advantage")
@@ -98,11 +121,23 @@ class LeaderChanged:
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
-    """A challenger is out: "failed", "screened", "undecided", "unreliable", "outrun" or
-    "withdrawn".
+    """A challenger is out: "failed", "screened", "undecided", "unreliable", "outrun",
+    "withdrawn", or for a "guardrail".
     """
 
     candidate: Any
+    reason: str
+    spent: int
+
+
+@dataclass(frozen=True, slots=True)
+class RolledBack:
+    """A rollout's former champion, `candidate`, is back. `previous` is out: it "failed", breached
+    a "guardrail", or was rolled back "by hand".
+    """
+
+    candidate: Any
+    previous: Any
     reason: str
     spent: int
 
@@ -124,7 +159,7 @@ class Finished:
     spent: int
 
 
-Event: TypeAlias = Promoted | LeaderChanged | Rejected | Ignored | Finished
+Event: TypeAlias = Promoted | LeaderChanged | Rejected | RolledBack | Ignored | Finished
 
 
 @dataclass(frozen=True, slots=True)

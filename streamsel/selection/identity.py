@@ -78,3 +78,16 @@ def label(candidate: object, key: Key) -> Json:
         return {"key": json.loads(json.dumps(name, allow_nan=False))}
     except (TypeError, ValueError) as error:
         raise SnapshotError(f"key must give a JSON value, not {brief(name)}") from error
+
+
+def labelled(saved: Json, given: list[Any], key: Key, argument: str) -> Any:
+    """The inverse of `label`. The caller gave back, as `argument`, what JSON could not hold."""
+    if "value" in saved:
+        return saved["value"]
+    matches = {id(each): each for each in given if label(each, key) == saved}
+    if len(matches) != 1:
+        raise SnapshotError(
+            f"the snapshot needs exactly one candidate with the key {brief(saved['key'])}, "
+            f"in {argument}, and got {len(matches)}"
+        )
+    return next(iter(matches.values()))

@@ -1,11 +1,10 @@
 """Derives events from facts, and keeps them until they are handed over."""
 
 from collections import deque
-from dataclasses import replace
 from typing import Any
 
 from streamsel.selection import facts
-from streamsel.selection.events import Event, Evidence, Finished, LeaderChanged, Promoted, Rejected
+from streamsel.selection.events import Event, Finished, LeaderChanged, Promoted, Rejected
 from streamsel.selection.state import State
 
 
@@ -32,28 +31,12 @@ class Outbox:
             champion = self._held[fact.index]
             previous = None if state.champion is None else self._held[state.champion]
             if fact.evidence:
-                evidence = self._in_units(fact.evidence)
+                evidence = fact.evidence.in_units(state.scale, state.has_rewards)
                 self.events.append(Promoted(champion, previous, evidence, state.spent))
             else:
                 self.events.append(LeaderChanged(champion, previous, state.spent))
         elif type(fact) in (facts.Ended, facts.Reopened):
             self.owes_ending = type(fact) is facts.Ended
-
-    def _in_units(self, evidence: Evidence) -> Evidence:
-        scale = self._state.scale
-        advantage = evidence.advantage
-        if self._state.has_rewards:
-            evidence = replace(
-                evidence,
-                reward=scale.as_reward(evidence.loss),
-                champion_reward=scale.as_reward(evidence.champion_loss),
-            )
-        return replace(
-            evidence,
-            loss=scale.in_units(evidence.loss),
-            champion_loss=scale.in_units(evidence.champion_loss),
-            advantage=advantage and (advantage[0] * scale.span, advantage[1] * scale.span),
-        )
 
     def __bool__(self) -> bool:
         return self.owes_ending or bool(self.events)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamsel import checks
+from streamsel.snapshots import Json
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -21,9 +22,11 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
         What the trial cost. The sum is `result.cost`.
     case
         For `observe`, the number of the test item.
-    unit, metrics
-        The user or session, and other numbers by name. The shipped strategies
-        do not read them; one of your own finds them in `arena.outcome`.
+    unit, started
+        For `observe`, the user or session, and the time in seconds at which the request began.
+    metrics
+        Other numbers by name. A rollout reads its guardrails there, and a strategy of your own
+        finds them in `arena.outcome`.
 
     Examples
     --------
@@ -37,6 +40,7 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     case: int | None = None
     unit: str | int | None = None
     metrics: Mapping[str, float] | None = None
+    started: float | None = None
 
 
 class Scale:
@@ -54,12 +58,12 @@ class Scale:
         self.span = self._most - self._least if self.range else 1.0
         self._usual = {n: Outcome(float(n)) for n in (0, 1) if self._least <= n <= self._most}
 
-    def read(self, loss: Any, reward: Any, cost: Any = None, case: Any = None) -> Outcome:
-        """The one of the two that is given, checked."""
+    def read(self, loss: Any, reward: Any, cost: Any = None, more: Json | None = None) -> Outcome:
+        """The one of the two that is given, checked. `more` has other fields of the outcome."""
         given = loss if reward is None else reward
         if given is None or not (loss is None or reward is None):
             raise ValueError("give exactly one of loss= and reward=, as a number and not None")
-        if cost is None and case is None and not self._needs_cost:
+        if cost is None and not more and not self._needs_cost:
             kind = type(given)
             if (kind is bool or kind is int) and given in self._usual:
                 return self._usual[given]
@@ -67,8 +71,7 @@ class Scale:
                 return Outcome(given)
         name = "loss" if reward is None else "reward"
         outcome = given if isinstance(given, Outcome) else Outcome(given)
-        more = {"cost": cost, "case": case}
-        outcome = replace(outcome, **{key: each for key, each in more.items() if each is not None})
+        outcome = replace(outcome, **(more or {}), **({} if cost is None else {"cost": cost}))
         if self._needs_cost and outcome.cost is None and outcome.case is None:
             raise ValueError(
                 "with max_cost every outcome needs its cost, as in Outcome(1, cost=0.02)"
@@ -101,4 +104,7 @@ def _checked(value: float, outcome: Outcome) -> Outcome:
         if not (isinstance(metrics, Mapping) and all(isinstance(name, str) for name in metrics)):
             raise ValueError(f"metrics must map names to numbers, not {checks.brief(metrics)}")
         metrics = {name: checks.finite(f"metric {name!r}", n) for name, n in metrics.items()}
-    return Outcome(value, cost, case, unit, metrics)
+    started = outcome.started
+    if started is not None:
+        started = checks.within("started", started, *checks.WIDEST_RANGE)
+    return Outcome(value, cost, case, unit, metrics, started)

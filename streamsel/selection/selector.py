@@ -227,13 +227,20 @@ class Selector(Generic[C]):
         reward: Value = None,
         cost: float | None = None,
         case: int | None = None,
+        unit: str | int | None = None,
+        started: float | None = None,
     ) -> list[Event]:
         """Report an outcome that nobody asked for. If it counts, it is charged to the budget.
 
         With the number of its `case` in a fixed set, it is a result already paid for: it is not
-        charged, and not bought again.
+        charged, and not bought again. Give its `unit` if users repeat, and the time in seconds
+        at which its request `started` if outcomes come late.
         """
-        outcome = self._state.scale.read(loss, reward, cost, case)
+        more = None
+        if not (case is None and unit is None and started is None):
+            given = {"case": case, "unit": unit, "started": started}
+            more = {name: value for name, value in given.items() if value is not None}
+        outcome = self._state.scale.read(loss, reward, cost, more)
         with self._lock:
             position = None
             if self._cases.size and outcome.case is not None:

@@ -3,23 +3,19 @@
 import functools
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, fields
-from typing import Any, get_args
+from typing import Any
 
 from streamsel.checks import brief
 from streamsel.selection import facts, recovery
-from streamsel.selection.candidates import Candidates
-from streamsel.selection.events import C, Event, Evidence
-from streamsel.selection.identity import is_json, label
+from streamsel.selection.event_snapshots import dump_events, load_events
+from streamsel.selection.events import C
+from streamsel.selection.identity import is_json, label, labelled
 from streamsel.selection.scheduler import Scheduler
 from streamsel.selection.source import Source
 from streamsel.selection.state import State
 from streamsel.selection.strategies.base import Strategy
 from streamsel.selection.strategies.catalogue import STRATEGIES
 from streamsel.snapshots import Json, SnapshotError
-
-_CANDIDATE_FIELDS = {"candidate", "previous"}
-_EVENTS = {kind.__name__: kind for kind in get_args(Event)}
 
 
 def dump(scheduler: Scheduler[Any]) -> Json:
@@ -89,7 +85,10 @@ def _objects(saved: Json, source: Source[C], others: list[C], state: State) -> d
     objects = {index: next(iter(gone.values())) for index, gone in saved["departed"]}
     for index, held in saved["held"]:
         origin = origins[index]
-        objects[index] = _among(others, held, source) if origin is None else redrawn[origin]
+        if origin is None:
+            objects[index] = labelled(held, others, source.key, "champion= or added=")
+        else:
+            objects[index] = redrawn[origin]
     return objects
 
 
@@ -105,47 +104,12 @@ def _redraw(source: Source[C], count: int, labels: dict[int, Json]) -> dict[int,
     return found
 
 
-def _among(others: list[C], saved: Json, source: Source[C]) -> Any:
-    if "value" in saved:
-        return saved["value"]
-    matches = {id(c): c for c in others if label(c, source.key) == saved}
-    if len(matches) != 1:
-        raise SnapshotError(
-            f"the snapshot needs exactly one candidate with the key {brief(saved['key'])}, "
-            f"in champion= or added=, and got {len(matches)}"
-        )
-    return next(iter(matches.values()))
-
-
 def dump_outbox(scheduler: Scheduler[Any]) -> Json:
-    events = []
-    for event in scheduler.outbox.events:
-        saved: Json = {"event": type(event).__name__}
-        for field in fields(event):
-            value = getattr(event, field.name)
-            if field.name in _CANDIDATE_FIELDS:
-                value = _refer_to(value, scheduler.candidates)
-            saved[field.name] = asdict(value) if isinstance(value, Evidence) else value
-        events.append(saved)
+    candidates = scheduler.candidates
+    events = dump_events(scheduler.outbox.events, candidates.held, candidates.source.key)
     return {"events": events, "owes_ending": scheduler.outbox.owes_ending}
 
 
-def _refer_to(candidate: object, candidates: Candidates[Any]) -> Json:
-    """Of an object that has been released, only the key can be kept."""
-    if not is_json(candidate):
-        for index, held in candidates.held.items():
-            if held is candidate:
-                return {"index": index}
-    return label(candidate, candidates.source.key)
-
-
 def load_outbox(scheduler: Scheduler[Any], saved: Json) -> None:
-    for event in saved["events"]:
-        details = {name: value for name, value in event.items() if name != "event"}
-        for name in _CANDIDATE_FIELDS & details.keys():
-            [(kind, value)] = details[name].items()
-            details[name] = scheduler.candidates.held[value] if kind == "index" else value
-        if "evidence" in details:
-            details["evidence"] = Evidence.load(details["evidence"])
-        scheduler.outbox.events.append(_EVENTS[event["event"]](**details))
+    scheduler.outbox.events.extend(load_events(saved["events"], scheduler.candidates.held))
     scheduler.outbox.owes_ending = saved["owes_ending"]

@@ -18,7 +18,7 @@ _LOWER_SHARE = 0.9
 _USUAL_TOLERANCE = 0.04  # of the champion's room
 # Without a range: the differences that set the stakes' scale, and the pairs before any verdict.
 _DIFFERENCES_FOR_SCALE = 4
-_FEWEST_PAIRS = 200
+FEWEST_PAIRS = 200
 
 
 def constants() -> tuple[object, ...]:
@@ -29,6 +29,12 @@ def constants() -> tuple[object, ...]:
 def is_look(pairs: int) -> bool:
     """Whether to look for a verdict: after each of the first 256 pairs, then each 0.8% at most."""
     return pairs < 256 or not pairs % (1 << pairs.bit_length() - 8)
+
+
+def usual_tolerance(champions_room: float, margin: float) -> float:
+    """Under a negative margin, it leaves an equal challenger to be accepted."""
+    tolerance = _USUAL_TOLERANCE * champions_room
+    return min(tolerance, -margin / 2) if margin < 0 else tolerance
 
 
 class Duel:
@@ -114,7 +120,7 @@ class Duel:
         self._differences += difference != 0
         if self._differences == _DIFFERENCES_FOR_SCALE:
             size = math.sqrt(self.squares / self._differences)
-        elif self.n >= _FEWEST_PAIRS and self.highest > self.lowest:
+        elif self.n >= FEWEST_PAIRS and self.highest > self.lowest:
             size = self.highest - self.lowest
         else:
             return
@@ -143,7 +149,7 @@ class Duel:
     @property
     def _may_decide(self) -> bool:
         """Without a range, rare large losses must have had their chance to show."""
-        return self.loss_range is not None or self.on_challenger.n >= _FEWEST_PAIRS
+        return self.loss_range is not None or self.on_challenger.n >= FEWEST_PAIRS
 
     @property
     def current_tolerance(self) -> float:
@@ -151,9 +157,9 @@ class Duel:
 
     @property
     def usual_tolerance(self) -> float:
-        """Under a negative margin, it leaves an equal challenger to be accepted."""
-        tolerance = _USUAL_TOLERANCE * room(self.champion.mean, self.champion, self.challenger)
-        return min(tolerance, -self.margin / 2) if self.margin < 0 else tolerance
+        return usual_tolerance(
+            room(self.champion.mean, self.champion, self.challenger), self.margin
+        )
 
     @property
     def advantage(self) -> float:

@@ -40,6 +40,10 @@ def room(mean: float, first: Sample, second: Sample) -> float:
     """
     lowest = first.lowest if first.lowest < second.lowest else second.lowest
     highest = first.highest if first.highest > second.highest else second.highest
+    return room_between(mean, lowest, highest)
+
+
+def room_between(mean: float, lowest: float, highest: float) -> float:
     if not lowest < mean < highest:
         return 0.0
     return (mean - lowest) / (highest - lowest) * (highest - mean)

@@ -42,6 +42,8 @@ class Outcome(Struct):
     reward: Any = None
     cost: Any = None
     case: Any = None
+    unit: Any = None
+    started: Any = None
     lost: bool = False
 
 

@@ -132,7 +132,8 @@ class HostedSelector(Hosted):
         if outcome.trial is None:
             if outcome.candidate is msgspec.UNSET:
                 raise ValueError("an outcome needs a trial or a candidate")
-            return selector.observe(outcome.candidate, **given, case=outcome.case)
+            more = {"case": outcome.case, "unit": outcome.unit, "started": outcome.started}
+            return selector.observe(outcome.candidate, **given, **more)
         digits = outcome.trial.removeprefix(self._id_prefix)
         if digits == outcome.trial or not digits.isdecimal():
             raise ValueError(f"unknown trial {brief(outcome.trial)}: no such id was issued")

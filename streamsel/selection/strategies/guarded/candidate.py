@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass, field
 
 from streamsel.selection.strategies.guarded.screen import Screen
 from streamsel.sequential.gate import GatedDuel
+from streamsel.sequential.live_duel import LiveDuel
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
@@ -16,6 +17,8 @@ class Candidate:
     # Set by Stages, as the candidate moves.
     screen: Screen = field(default_factory=Screen)
     duel: GatedDuel | None = None
+    live: LiveDuel | None = None  # in the duel's place, for outcomes with a unit or a start time
+    live_from: list[float] = field(default_factory=list)  # the start time and arrival then
     was_champion: bool = False
     adjournments: int = 0  # how often that duel has made way for others
     promise: float = 0.0  # when it was benched
@@ -37,6 +40,7 @@ class Candidate:
             "tally": astuple(self.tally),
             "screen": self.screen.dump(),
             "duel": self.duel and self.duel.dump(),
+            "live": self.live and self.live.dump(),
             "paired": list(self.paired.items()),
         }
 
@@ -46,6 +50,7 @@ class Candidate:
             "tally": Tally(*state["tally"]),
             "screen": Screen.load(state["screen"]),
             "duel": state["duel"] and GatedDuel.load(state["duel"]),
+            "live": state["live"] and LiveDuel.load(state["live"]),
             "paired": dict(state["paired"]),
             "unpaired": list(state["unpaired"]),
         }

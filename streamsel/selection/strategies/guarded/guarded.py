@@ -12,7 +12,7 @@ from streamsel.selection.strategies.guarded.candidate import Candidate
 from streamsel.selection.strategies.guarded.observed import ObservedDuels
 from streamsel.selection.strategies.guarded.pairing import Pairing
 from streamsel.selection.strategies.guarded.stages import Stages
-from streamsel.sequential import duel
+from streamsel.sequential import duel, live_duel
 from streamsel.sequential.duel import Duel
 from streamsel.sequential.gate import Gate
 from streamsel.sequential.tally import Z95, Tally
@@ -73,7 +73,7 @@ class Guarded(Strategy):
 
     @property
     def cache_version(self) -> str:
-        return fingerprint(2, duel.constants())
+        return fingerprint(2, duel.constants(), live_duel.constants())
 
     def start(self, arena: Arena) -> None:
         if self.drift is not None and arena.cases is not None:
@@ -224,10 +224,12 @@ class Guarded(Strategy):
                 "with cases= every outcome needs a trial or a case=, to say which item it is of"
             )
         stages = self._stages
+        outcome = self.arena.outcome
+        assert outcome
         if index == stages.champion.index:
             stages.champion.tally.add(loss)
             self._follow_champion(loss)
-            self._observed.add_champion(loss)
+            self._observed.add_champion(loss, outcome)
             return True
         candidate = stages[index] if index in stages.stage_of else Candidate(index)
         if stages.stage_of.get(index) != "observed":
@@ -235,7 +237,7 @@ class Guarded(Strategy):
                 candidate.tally.add(loss)  # a stray outcome must not end its run of trials
                 return True
             self._asked.play()
-        self._observed.add_challenger(candidate, loss)
+        self._observed.add_challenger(candidate, loss, outcome)
         return True
 
     def check_withdrawal(self, index: int) -> None:
@@ -269,7 +271,8 @@ class Guarded(Strategy):
     @property
     def test(self) -> Duel | None:
         at = self._stages.at
-        tests = [c.duel.test for c in (*at["dueling"].values(), *at["observed"].values()) if c.duel]
+        challengers = (*at["dueling"].values(), *at["observed"].values())
+        tests = [c.duel.test for c in challengers if c.duel and not c.live]
         return max(tests, key=lambda test: test.n, default=None)
 
     @property

@@ -8,8 +8,10 @@ equal part of the other side's. So every outcome counts, and meets only those of
 import itertools
 import math
 
+from streamsel.selection.outcome import Outcome
 from streamsel.selection.strategies.guarded.candidate import Candidate
 from streamsel.selection.strategies.guarded.stages import Stages
+from streamsel.selection.strategies.guarded.timed import TimedDuels
 from streamsel.sequential.verdict import Verdict
 from streamsel.snapshots import Json
 
@@ -25,8 +27,13 @@ class ObservedDuels:
         self._recent: list[float] = []  # the last of those, as far back as any stretch goes
         self._trim_at = 64
         self._due: dict[int, None] = {}  # challengers whose stretch the champion's next may end
+        self._timed = TimedDuels(stages)
 
-    def add_champion(self, loss: float) -> None:
+    def add_champion(self, loss: float, outcome: Outcome) -> None:
+        if self._timed.takes(outcome):
+            self._count += 1
+            self._timed.add(self._stages.champion.index, loss, outcome)
+            return
         observed = self._stages.at["observed"]
         due = [observed[index] for index in self._due if index in observed]
         champion = self._stages.champion
@@ -55,9 +62,15 @@ class ObservedDuels:
         self._stages.observe(candidate)
         return True
 
-    def add_challenger(self, challenger: Candidate, loss: float) -> None:
+    def add_challenger(self, challenger: Candidate, loss: float, outcome: Outcome) -> None:
         challenger.tally.add(loss)
         challenger.observed_at = self._count
+        if self._timed.takes(outcome):
+            if challenger.duel is None:
+                self._watch(challenger, loss)
+            self._timed.open(challenger)
+            self._timed.add(challenger.index, loss, outcome)
+            return
         if self._is_enough(challenger, self._ours(challenger), len(challenger.unpaired)):
             self._compare(challenger)
         if challenger is self._stages.champion:
@@ -117,12 +130,18 @@ class ObservedDuels:
 
     def dump(self) -> Json:
         counts = [self._count, self._trim_at]
-        return {"counts": counts, "recent": list(self._recent), "due": list(self._due)}
+        return {
+            "counts": counts,
+            "recent": list(self._recent),
+            "due": list(self._due),
+            "timed": self._timed.dump(),
+        }
 
     def load(self, state: Json) -> None:
         self._count, self._trim_at = state["counts"]
         self._recent = list(state["recent"])
         self._due = dict.fromkeys(state["due"])
+        self._timed.load(state["timed"])
 
 
 def _middles(losses: list[float], parts: int) -> list[float]:

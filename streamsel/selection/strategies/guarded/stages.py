@@ -16,7 +16,7 @@ from streamsel.selection.events import Evidence
 from streamsel.selection.state import Record
 from streamsel.selection.strategies.guarded.candidate import Candidate
 from streamsel.selection.strategies.guarded.screen import Baseline, Screen
-from streamsel.sequential.gate import Decision, Gate
+from streamsel.sequential.gate import Gate
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
@@ -106,7 +106,15 @@ class Stages:
             was_champion=challenger.was_champion,
             has_end=has_end,
         )
+        challenger.live = None
         arena.open_test(challenger.index, challenger.duel.alpha)
+
+    def go_live(self, challenger: Candidate, since: list[float]) -> None:
+        """A duel that has had no pair hands its alpha over."""
+        self.observe(challenger)
+        assert challenger.duel
+        challenger.live = self._gate.live_duel(challenger.duel.alpha, self.margin_for(challenger))
+        challenger.live_from = since
 
     def restart_screen(self, candidate: Candidate) -> None:
         candidate.screen = Screen()
@@ -120,7 +128,7 @@ class Stages:
         challenger.promise = promise
         self._move(challenger, "benched")
 
-    def conclude(self, challenger: Candidate, decision: Decision) -> None:
+    def conclude(self, challenger: Candidate, decision: str) -> None:
         if decision == "promoted":
             self._promote(challenger)
         else:
@@ -140,16 +148,19 @@ class Stages:
 
     def _promote(self, winner: Candidate) -> None:
         """Every other test was against the former champion, and is void."""
-        duel = winner.duel
-        assert duel
         was_observed = self.stage_of[winner.index] == "observed"
         former = self.champion
-        self.arena.promote(winner.index, Evidence.of(duel))
+        if winner.live:
+            self.arena.promote(winner.index, Evidence.of_live(winner.live))
+            self.baseline = Baseline.of(winner.tally)
+        else:
+            assert winner.duel
+            self.arena.promote(winner.index, Evidence.of(winner.duel))
+            self.baseline = Baseline.after(winner.duel.test.challenger)
+            winner.tally = winner.duel.test.challenger.tally()
         self._remove(winner)
         self.champion = winner
-        self.baseline = Baseline.after(duel.test.challenger)
         self.left_undecided = False
-        winner.tally = duel.test.challenger.tally()
         winner.was_champion = former.was_champion = True
         for candidate in (winner, former, *(candidate for _, candidate in self)):
             self._end_tests(candidate)
@@ -204,7 +215,7 @@ class Stages:
             self.release(candidate)
 
     def _end_tests(self, candidate: Candidate) -> None:
-        candidate.duel = None
+        candidate.duel = candidate.live = None
         candidate.adjournments = 0
         self.restart_screen(candidate)
 

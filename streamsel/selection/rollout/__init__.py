@@ -1,0 +1,1 @@
+"""Live traffic: who serves each request, and what its outcomes show."""

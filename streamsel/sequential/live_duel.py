@@ -1,0 +1,195 @@
+"""A challenger against the champion on live traffic: the loss, and each guardrail."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamsel.sequential import clustered
+from streamsel.sequential.clustered import ClusteredGap, Visits
+from streamsel.sequential.duel import FEWEST_PAIRS, usual_tolerance
+from streamsel.sequential.sample import room_between
+from streamsel.snapshots import Json
+
+Stop: TypeAlias = Literal["failed", "guardrail", "undecided"]
+
+LOSS = 0  # the first metric; the guardrails follow
+
+# Of the alpha for a stop.
+_TIE_SHARE = 0.1
+_RECENT_SHARE = 0.02  # that test starts again and again
+# Standard errors between the sides' shares of lost outcomes.
+_HOLDS_BACK = 2.5
+_IS_MISMATCH = 4.0
+
+
+def constants() -> tuple[object, ...]:
+    """What a saved duel depends on."""
+    return (clustered.BUCKETS,)
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """`alpha` is for a wrong promotion, and `stop_alpha` for a wrong stop on each metric."""
+
+    alpha: float
+    stop_alpha: float
+    margin: float
+    tolerance: float | None
+    is_bounded: bool
+    allowances: tuple[float, ...]  # by how much each guardrail's mean may be higher
+
+
+class _Metric:
+    """A long good run would hide a turn for the worse, so the time since it is also kept apart."""
+
+    def __init__(self, floor: float) -> None:
+        self.floor = floor
+        self.gap = ClusteredGap()
+        self._recent = ClusteredGap()
+        self._recent_from = 0  # this and the next are numbers of stretches
+        self._next = 0
+
+    def add(self, number: int, stretch: ClusteredGap, sign: int) -> None:
+        self.gap.add(stretch, sign)
+        if number >= self._recent_from:
+            self._recent.add(stretch, sign)
+        if number >= self._next:
+            self._next = number + 1
+            if self._recent.size >= self.floor:
+                self._recent = ClusteredGap()
+                self._recent_from = self._next
+
+    def is_breached(self, alpha: float) -> bool:
+        if self.gap.is_below(self.floor, alpha):
+            return True
+        return self._recent.is_below(self.floor, _RECENT_SHARE * alpha)
+
+    def dump(self) -> list[Any]:
+        return [self.gap.dump(), self._recent.dump(), self._recent_from, self._next]
+
+    def load(self, saved: list[Any]) -> None:
+        self.gap.load(saved[0])
+        self._recent.load(saved[1])
+        self._recent_from, self._next = saved[2:]
+
+
+class LiveDuel:
+    """Takes stretches of visits, with losses from 0 to 1 if they are bounded."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        floors = [terms.margin, *(-allowance for allowance in terms.allowances)]
+        self._metrics = [_Metric(floor) for floor in floors]
+        self._as_worst = ClusteredGap()  # the loss, with each lost outcome as bad as any seen
+        self._lost = ClusteredGap()
+
+    def add(self, metric: int, number: int, visits: Visits, worst: float, sign: int = 1) -> None:
+        """To change a stretch, take it out with a sign of -1 and add it again."""
+        if stretch := ClusteredGap.of(visits):
+            self._metrics[metric].add(number, stretch, sign)
+        if metric != LOSS:
+            return
+        if (is_lost := np.isnan(visits.values)).any():
+            stretch = ClusteredGap.of(
+                visits._replace(values=np.nan_to_num(visits.values, nan=worst))
+            )
+            if lost := ClusteredGap.of(visits._replace(values=is_lost * 1.0)):
+                self._lost.add(lost, sign)
+        if stretch:
+            self._as_worst.add(stretch, sign)
+
+    def decide(self) -> Literal["promoted"] | Stop | None:
+        if harm := self.harm():
+            return harm
+        if self._is_better():
+            return "promoted" if all(map(self._is_clear, range(1, len(self._metrics)))) else None
+        return "undecided" if self._is_tie() else None
+
+    def harm(self) -> Stop | None:
+        """Whether the challenger is shown to be worse, or to breach a guardrail."""
+        loss, *guardrails = self._metrics
+        alpha = self.terms.stop_alpha
+        if any(guardrail.is_breached(alpha) for guardrail in guardrails):
+            return "guardrail"
+        # The outcomes that the champion alone lacks may be its failures.
+        return "failed" if loss.is_breached(alpha) and self._surplus <= _HOLDS_BACK else None
+
+    def _is_better(self) -> bool:
+        if not self._is_clear(LOSS) or abs(self._surplus) > _HOLDS_BACK:
+            return False
+        return self._as_worst.is_above(self.terms.margin, self.terms.alpha, self._extremes(LOSS))
+
+    def _is_clear(self, metric: int) -> bool:
+        floor = self._metrics[metric].floor
+        is_above = self.gap(metric).is_above(floor, self.terms.alpha, self._extremes(metric))
+        return is_above and self._may_decide(metric)
+
+    def _may_decide(self, metric: int) -> bool:
+        """Without a range, rare large values must have had their chance to show."""
+        gap = self.gap(metric)
+        fewest = min(gap.challenger_visits, gap.visits - gap.challenger_visits)
+        return self._has_range(metric) or fewest >= FEWEST_PAIRS
+
+    def _has_range(self, metric: int) -> bool:
+        return metric == LOSS and self.terms.is_bounded
+
+    def _extremes(self, metric: int) -> tuple[float, float]:
+        """What has never varied may be an event that is still to happen."""
+        gap = self.gap(metric)
+        if self._has_range(metric) or not gap.visits:
+            return 0.0, 1.0
+        unseen = gap.lowest == gap.highest
+        return gap.lowest - unseen, gap.highest + unseen
+
+    def _is_tie(self) -> bool:
+        terms = self.terms
+        gap = self.gap(LOSS)
+        tolerance = terms.tolerance
+        if tolerance is None:
+            room = room_between(gap.champion_mean, gap.lowest, gap.highest)
+            tolerance = usual_tolerance(room, terms.margin)
+        is_below = gap.is_below(terms.margin + tolerance, _TIE_SHARE * terms.stop_alpha)
+        return (
+            is_below and gap.challenger_visits >= FEWEST_PAIRS and abs(self._surplus) < _HOLDS_BACK
+        )
+
+    @property
+    def _surplus(self) -> float:
+        """Of the champion's lost outcomes over the challenger's, in standard errors."""
+        return self._lost.size / max(self._lost.standard_error, 1e-9)
+
+    @property
+    def loses_unevenly(self) -> bool:
+        return abs(self._surplus) > _IS_MISMATCH
+
+    def gap(self, metric: int = LOSS) -> ClusteredGap:
+        return self._metrics[metric].gap
+
+    def interval(self, metric: int = LOSS) -> tuple[float, float]:
+        """For the champion's mean less the challenger's."""
+        widest = 1.0 if self._has_range(metric) else math.inf
+        gap = self.gap(metric)
+        if not gap.visits:
+            return -widest, widest
+        low, high = gap.interval(self.terms.alpha, self.terms.stop_alpha, self._extremes(metric))
+        return max(low if self._may_decide(metric) else -math.inf, -widest), min(high, widest)
+
+    def dump(self) -> Json:
+        return {
+            "terms": msgspec.to_builtins(self.terms),
+            "metrics": [metric.dump() for metric in self._metrics],
+            "as_worst": self._as_worst.dump(),
+            "lost": self._lost.dump(),
+        }
+
+    @classmethod
+    def load(cls, saved: Json) -> "LiveDuel":
+        duel = cls(msgspec.convert(saved["terms"], Terms))
+        for metric, state in zip(duel._metrics, saved["metrics"], strict=True):
+            metric.load(state)
+        duel._as_worst.load(saved["as_worst"])
+        duel._lost.load(saved["lost"])
+        return duel
