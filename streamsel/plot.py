@@ -95,7 +95,8 @@ def progress(results: Iterable[Result[Any]], measure: str = "loss") -> Figure:
 
 def estimates(named: Mapping[str, Sequence[float]], measure: str = "loss") -> Figure:
     """A mean, low and high for each name. The first is the champion."""
-    figure, axes = _canvas(1.0 + 0.32 * len(named), xlabel=f"Mean {measure}")
+    figure, axes = _canvas(1.0 + 0.32 * len(named))
+    axes.set_xlabel(f"Mean {measure}", parse_math=False)
     for place, (mean, low, high) in enumerate(named.values()):
         colour = _GREY if place else _BLUE
         axes.plot([low, high], [place, place], color=colour, lw=2)

@@ -20,6 +20,7 @@ EXAMPLES = {
     "canary": "champion    v2-rc3",
     "prompts": "step by step",
     "drifting_stream": "LogisticRegression replaces",
+    "web_service": "'one-click': 0.95",
     "daemon": 'Champion: ["empty_server_form_handler"',
 }
 ENVIRONMENT = {

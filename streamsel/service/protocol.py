@@ -47,6 +47,20 @@ class Outcome(Struct):
     lost: bool = False
 
 
+class Visit(Struct):
+    """With a `unit` it begins. Its outcome and metrics may come with that, or later."""
+
+    visit: Annotated[str, Meta(min_length=1, max_length=64)]
+    unit: Annotated[str, Meta(max_length=256)] | int | None = None
+    split: Annotated[str, Meta(max_length=32)] | None = None
+    index: Annotated[int, Meta(ge=0, le=2**31)] | None = None
+    candidate: Any = UNSET
+    time: float | None = None
+    loss: Any = None
+    reward: Any = None
+    metrics: Any = None
+
+
 class Candidate(Struct):
     candidate: Any
 

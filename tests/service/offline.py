@@ -33,6 +33,7 @@ class Memory:
 class Offline:
     def __init__(self, text, folder=None):
         self.text, self.folder = text, folder
+        self.time = 0.0
         self.store = Store(folder) if folder else Memory()
         self.restart()
 
@@ -45,7 +46,7 @@ class Offline:
 
     def send(self, topic, payload, retained=False):
         payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-        output = self.engine.apply([Input(*topic.split("/"), payload, retained)], 0.0)
+        output = self.engine.apply([Input(*topic.split("/"), payload, retained)], self.time)
         self.store.commit(output.writes)
         kinds = ("tickets", "receipts", "errors")
         return {kind: [json.loads(text) for _, text in getattr(output, kind)] for kind in kinds}

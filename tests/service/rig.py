@@ -79,7 +79,7 @@ class Rig:
 
     def state(self, name):
         status = read_status(self.folder / "state")
-        return (status["selectors"] | status["scorers"])[name]
+        return (status["selectors"] | status["scorers"] | status["rollouts"])[name]
 
     def tap(self, *topics):
         self._taps.append(Tap(self.port, topics))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from streamsel import Result, plot
+from streamsel.cli.output.rollout_view import gaps_by_metric
 from streamsel.cli.output.views import Section, Table, cell, printable
 from streamsel.snapshots import Json
 
@@ -76,6 +77,17 @@ def selector_figures(state: Json) -> Figures:
     estimates |= {cell(s["candidate"]): _with_ends(s[measure], None) for s in rivals}
     title = f"The champion's {measure} and interval, and the others' means"
     return {title: plot.estimates(estimates, measure)}
+
+
+def rollout_figures(state: Json) -> Figures:
+    figures = {}
+    for metric, gaps in gaps_by_metric(state).items():
+        estimates = {cell(state["champion"]): [0.0] * 3}
+        estimates |= {cell(c): _with_ends(gap["size"], gap["interval"]) for c, gap in gaps}
+        if gaps:
+            measure = f"{printable(metric)}, less the champion's"
+            figures[f"Each candidate's {measure}"] = plot.estimates(estimates, measure)
+    return figures
 
 
 def scorer_figures(summary: Json) -> Figures:

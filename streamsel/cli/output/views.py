@@ -16,7 +16,7 @@ _SCORE_COLUMNS = {
     "Penalty": "penalty",
     "Score": "score",
 }
-_TROUBLES = ("refused", "dropped", "missing", "lost")
+_TROUBLES = ("refused", "dropped", "missing", "lost", "unrecorded")
 
 
 class Table(NamedTuple):
@@ -76,13 +76,17 @@ def selector(title: str, state: Json) -> Section:
     columns = ["candidate", "role", "trials", measure, *(["lost"] if state.get("lost") else [])]
     standings = [[each[key] for key in columns] for each in state.get("standings", [])]
     tables = [Table("In the running", [key.title() for key in columns], standings)]
-    return Section(title, lines + _troubles(state), [*tables, promotions(state["promotions"])])
+    return Section(title, lines + troubles(state), [*tables, promotions(state["promotions"])])
 
 
 def estimate(value: float, interval: Sequence[float | None]) -> str:
     if None in interval:
         return f"{value:.4g}"
     return f"{value:.4g} (95%: {interval[0]:.4g} to {interval[1]:.4g})"
+
+
+def moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
 
 
 def promotions(events: list[Json]) -> Table:
@@ -98,7 +102,7 @@ def promotions(events: list[Json]) -> Table:
     ]
     rows = [
         [
-            f"{datetime.fromtimestamp(event['time'], UTC):%Y-%m-%d %H:%M:%S}",
+            moment(event["time"]),
             *(event[key] for key in ("spent", "candidate", "previous")),
             *(event["evidence"][key] for key in ("test", "trials", "loss", "champion_loss")),
         ]
@@ -122,7 +126,7 @@ def selection(title: str, outcome: Json) -> Section:
             p["candidate"],
             p["previous"],
             p["test"],
-            p["advantage"] and _rounded(p["advantage"][0]),
+            p["advantage"] and rounded(p["advantage"][0]),
         ]
         for p in outcome["promotions"]
     ]
@@ -152,7 +156,7 @@ def _candidates(candidates: list[Json], measure: str) -> Table:
         for row, each in zip(figures, candidates, strict=False):
             row += [each["gap"], *each["gap_interval"]] if each["gap_interval"] else [None] * 3
     pairs = zip(candidates, figures, strict=False)
-    rows = [[each["name"], each["rows_used"], *map(_rounded, row)] for each, row in pairs]
+    rows = [[each["name"], each["rows_used"], *map(rounded, row)] for each, row in pairs]
     shown = f" (the best {len(rows)} of {len(candidates):,})" * (len(rows) < len(candidates))
     return Table(f"Candidates{shown}", headings, rows)
 
@@ -186,17 +190,17 @@ def scorer(title: str, state: Json) -> Section:
         tables.append(_states(model))
         if any(model["unsure"] or ()):
             lines.append("Values marked ? rest on states that were hardly ever left.")
-    return Section(title, lines + _troubles(state) + _notes(state), tables)
+    return Section(title, lines + troubles(state) + _notes(state), tables)
 
 
 def _states(model: Json) -> Table:
     columns = {"State": model["states"], "Count": model["counts"], "Mean reward": model["means"]}
     if any(model["endings"]):
-        columns["Ends"] = list(map(_rounded, model["endings"]))
+        columns["Ends"] = list(map(rounded, model["endings"]))
     if model["values"]:
         columns["Value"] = model["values"]
-        columns["95% from"] = [_rounded(low) for low, _ in model["intervals"]]
-        columns["to"] = [_rounded(high) for _, high in model["intervals"]]
+        columns["95% from"] = [rounded(low) for low, _ in model["intervals"]]
+        columns["to"] = [rounded(high) for _, high in model["intervals"]]
     if any(model["unsure"] or ()):
         columns[""] = ["?" if is_unsure else "" for is_unsure in model["unsure"]]
     return _from_columns("States of the best mapping", columns)
@@ -206,7 +210,7 @@ def _from_columns(title: str, columns: Json) -> Table:
     return Table(title, list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def _rounded(value: float | None) -> float | None:
+def rounded(value: float | None) -> float | None:
     return value and float(f"{value:.4g}")
 
 
@@ -214,5 +218,5 @@ def _notes(outcome: Json) -> list[str]:
     return [f"Note: {note}." for note in outcome.get("notes", [])]
 
 
-def _troubles(state: Json) -> list[str]:
+def troubles(state: Json) -> list[str]:
     return [f"{key.capitalize()}: {state[key]:,}" for key in _TROUBLES if state.get(key)]

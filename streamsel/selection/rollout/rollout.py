@@ -1,5 +1,6 @@
 """The public rollout: it checks what callers give, holds the lock, and keeps `route` free of it."""
 
+import copy
 import itertools
 import json
 import secrets
@@ -88,7 +89,7 @@ class Rollout(Generic[C]):
         champion: C,
         candidates: Iterable[C] = (),
         *,
-        share: float = 0.1,
+        share: float = rules.USUAL_SHARE,
         alpha: float = 0.05,
         margin: float = 0.0,
         loss_range: tuple[float, float] | None = (0, 1),
@@ -286,6 +287,16 @@ class Rollout(Generic[C]):
         rollout = cls.__new__(cls)
         rollout._compose(traffic, clock, saved["last_id"])
         return rollout
+
+    def __getstate__(self) -> tuple[Traffic, Callable[[], float], int]:
+        """A copy of one moment, since pickle reads it after the lock is free again."""
+        with self._lock:
+            self._catch_up(self._clock())
+            theirs = {id(each): each for each in self.traffic.roster.held.values()}
+            return copy.deepcopy(self.traffic, theirs), self._clock, self._last_id
+
+    def __setstate__(self, parts: tuple[Traffic, Callable[[], float], int]) -> None:
+        self._compose(*parts)
 
     def __repr__(self) -> str:
         return f"<Rollout: {checks.brief(self.split)} after {self.traffic.visits.routed:,} visits>"

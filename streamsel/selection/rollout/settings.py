@@ -10,6 +10,7 @@ from streamsel import checks
 from streamsel.selection.outcome import Scale
 from streamsel.sequential.gate import Gate
 
+USUAL_SHARE = 0.1
 MOST_GUARDRAILS = 16
 FEWEST_OPEN = 10_000
 

@@ -5,6 +5,7 @@ a crash. Only `judge` decides.
 """
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -107,6 +108,12 @@ class Traffic:
                 self._tally(row, 1)
         lineup = self.lineup
         return self.visits.count_ready() or bool(lineup.probation and time > lineup.probation_ends)
+
+    @property
+    def deadline(self) -> float:
+        """When time alone next changes anything."""
+        lineup = self.lineup
+        return min(self.visits.deadline, lineup.probation_ends if lineup.probation else math.inf)
 
     def _count(self, stretch: Stretch, metric: int, sign: int) -> None:
         if metric == LOSS:

@@ -4,6 +4,7 @@ The first outcomes to arrive are no fair sample. So a stretch waits for all of i
 they are overdue. One that comes after that takes its stretch out of the evidence and puts it back.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import TypeAlias
@@ -147,6 +148,12 @@ class Visits:
                 expired.append(row)
             self._unexpired.popleft()
         return expired
+
+    @property
+    def deadline(self) -> float:
+        """When the next wait runs out."""
+        wait = self._settings.wait
+        return self._unexpired[0].started + wait if wait and self._unexpired else math.inf
 
     def is_past_wait(self, row: Row, time: float) -> bool:
         wait = self._settings.wait

@@ -60,11 +60,13 @@ class Sender:
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(reconnecting(self._broker, self._session))
-        self._task.add_done_callback(lambda _: self._changed.set())
+        self._task.add_done_callback(self._on_end)
         return self
 
+    def _on_end(self, task: "asyncio.Task[None]") -> None:
+        self._changed.set()
+
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        assert self._task
         try:
             if kind is None or issubclass(kind, Exception):
                 await self.flush()
@@ -72,10 +74,15 @@ class Sender:
                 with contextlib.suppress(TimeoutError, ServiceError):
                     await asyncio.wait_for(self.flush(), 2)
         finally:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
-            if self._waiting:
-                log.warning("%d items have no receipt, and may not count", len(self._waiting))
+            await self.close()
+
+    async def close(self) -> None:
+        """At once."""
+        assert self._task
+        self._task.cancel()
+        await asyncio.gather(self._task, return_exceptions=True)
+        if self._waiting:
+            log.warning("%d items have no receipt, and may not count", len(self._waiting))
 
     async def flush(self) -> None:
         """Wait until the daemon has stored everything sent so far."""

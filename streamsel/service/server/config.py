@@ -4,16 +4,17 @@ import contextlib
 import functools
 import inspect
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
 
-from streamsel import Grid, MRPScorer, Selector, Sift, Strategy, Tree
+from streamsel import Grid, MRPScorer, Rollout, Selector, Sift, Strategy, Tree
 from streamsel.mrp.chain import MOST_HORIZON
 from streamsel.mrp.mappings.features import FeatureMapping
+from streamsel.selection.rollout.settings import USUAL_SHARE
 from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
 from streamsel.service import protocol
 from streamsel.service.errors import ConfigError
@@ -131,6 +132,33 @@ class ScorerConfig(Struct, forbid_unknown_fields=True):
         )
 
 
+class RolloutConfig(Struct, forbid_unknown_fields=True):
+    champion: Any
+    candidates: list[Any] = msgspec.field(default_factory=list)
+    share: float = USUAL_SHARE
+    alpha: float | None = None
+    margin: float | None = None
+    loss_range: tuple[float, float] | Literal["none"] = (0.0, 1.0)
+    guardrails: dict[str, float] | None = None
+    wait: float | None = None
+    silent_loss: float | None = None
+    silent_reward: float | None = None
+    holdback: float | None = None
+    probation: float | None = None
+    max_open: int | None = None
+    seed: int | str | None = None
+
+    def build(self, name: str) -> Rollout[Any]:
+        """By default its name is its seed, so that no two rollouts try the same units."""
+        given = {key: n for key, n in msgspec.structs.asdict(self).items() if n is not None}
+        given.setdefault("seed", name)
+        given["loss_range"] = None if self.loss_range == "none" else self.loss_range
+        return Rollout(**given)
+
+
+NameConfig: TypeAlias = SelectorConfig | ScorerConfig | RolloutConfig
+
+
 class MetricsConfig(Struct, forbid_unknown_fields=True):
     port: Annotated[int, Meta(ge=1, le=65_535)]
     host: str = "127.0.0.1"
@@ -138,7 +166,7 @@ class MetricsConfig(Struct, forbid_unknown_fields=True):
 
 class Config(Struct):
     broker: Broker
-    names: dict[str, SelectorConfig | ScorerConfig]
+    names: dict[str, NameConfig]
     metrics: MetricsConfig | None
 
 
@@ -146,6 +174,7 @@ class _Tables(Struct, forbid_unknown_fields=True):
     broker: dict[str, Any] = msgspec.field(default_factory=dict)
     selectors: dict[str, Any] = msgspec.field(default_factory=dict)
     scorers: dict[str, Any] = msgspec.field(default_factory=dict)
+    rollouts: dict[str, Any] = msgspec.field(default_factory=dict)
     metrics: MetricsConfig | None = None
 
 
@@ -168,33 +197,51 @@ def parse(document: dict[str, Any], folder: Path) -> Config:
     """File names in it are relative to `folder`."""
     with _at("top level"):
         tables = msgspec.convert(document, _Tables)
-        if not tables.selectors and not tables.scorers:
-            raise ValueError("there is no [selectors.NAME] or [scorers.NAME] table")
-        if both := tables.selectors.keys() & tables.scorers:
-            raise ValueError(f"{min(both)!r} names both a selector and a scorer")
+        if not (tables.selectors or tables.scorers or tables.rollouts):
+            raise ValueError(
+                "there is no [selectors.NAME], [scorers.NAME] or [rollouts.NAME] table"
+            )
     with _at("broker"):
         broker = msgspec.convert(tables.broker, Broker)
         files = [key for key in tables.broker if key.endswith("_file")]
         paths = {key: str(folder / tables.broker[key]) for key in files}
         broker = msgspec.structs.replace(broker, **paths)
-    names: dict[str, SelectorConfig | ScorerConfig] = {}
-    for kind, parse_table in (("selectors", _parse_selector), ("scorers", parse_scorer)):
+    names: dict[str, NameConfig] = {}
+    parsers: dict[str, Callable[[object, str], NameConfig]] = {
+        "selectors": _parse_selector,
+        "scorers": parse_scorer,
+        "rollouts": _parse_rollout,
+    }
+    for kind, parse_table in parsers.items():
         for name, table in getattr(tables, kind).items():
             with _at(f"{kind}.{name}"):
+                if name in names:
+                    raise ValueError("another table has this name already")
                 names[protocol.check_name("the name", name)] = parse_table(table, f"{kind}.{name}")
     return Config(broker, names, tables.metrics)
 
 
 def _parse_selector(table: object, place: str) -> SelectorConfig:
     config = msgspec.convert(table, SelectorConfig)
+    _check_candidates(config, place)
+    config.settled().build(config.candidates or ["one that arrives later"], config.seed or 0)
+    return config
+
+
+def _parse_rollout(table: object, place: str) -> RolloutConfig:
+    config = msgspec.convert(table, RolloutConfig)
+    _check_candidates(config, place)
+    config.build("")
+    return config
+
+
+def _check_candidates(config: SelectorConfig | RolloutConfig, place: str) -> None:
     for number, candidate in enumerate(config.candidates):
         with _at(f"{place}.candidates[{number}]"):
             protocol.check_candidate(candidate)
     if config.champion is not None:
         with _at(f"{place}.champion"):
             protocol.check_candidate(config.champion)
-    config.settled().build(config.candidates or ["one that arrives later"], config.seed or 0)
-    return config
 
 
 def parse_scorer(table: object, place: str) -> ScorerConfig:

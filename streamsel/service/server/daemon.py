@@ -18,8 +18,6 @@ from streamsel.service.mqtt.link import Link, connect, log, reconnecting
 from streamsel.service.mqtt.presence import PROBE, Hearing, Presence
 from streamsel.service.protocol import Input, encode
 from streamsel.service.server.config import Config
-from streamsel.service.server.scorers import HostedScorer
-from streamsel.service.server.selectors import HostedSelector
 from streamsel.service.server.store import Store
 from streamsel.snapshots import Json
 
@@ -37,11 +35,10 @@ class Daemon:
         store.commit(self._engine.checkpoint())
         for name in self._engine.hosted.keys() - config.names.keys():
             log.warning("%s is not in the config: its state is kept, and it is not served", name)
-        served = [self._engine.hosted[name] for name in config.names]
-        self._selectors = [hosted for hosted in served if isinstance(hosted, HostedSelector)]
+        self._served = [self._engine.hosted[name] for name in config.names]
         self._routes = {
             f"{self._broker.prefix}/{hosted.name}/{topic}": (hosted.name, topic)
-            for hosted in served
+            for hosted in self._served
             for topic in hosted.topics
         }
         # Daemons with one config must collide, and a growing config must keep its session.
@@ -100,8 +97,9 @@ class Daemon:
         hearing = Hearing(link, self._routes, refusals_shown=self._broker.protocol == "5")
         self._events = deque(self._store.unpublished())
         self._stale = dict.fromkeys(self._names)
-        for selector in self._selectors:
-            selector.restart_timeouts()
+        for hosted in self._served:
+            hosted.restart_timeouts()
+            self._retain(link, hosted.retained(time.time()))
         last_tick = time.monotonic()
         busy = False
         while not self._stopping:
@@ -139,6 +137,7 @@ class Daemon:
             output = self._engine.apply(inputs, time.time())
             self._events += self._store.commit(output.writes)
             self._stale.update(dict.fromkeys(message.name for message in inputs))
+            self._retain(link, output.retained)
             errors = output.errors if link.unconfirmed < _MOST_UNCONFIRMED else []
             for topic, payload in output.tickets + output.receipts + errors:
                 if link.unconfirmed < _MOST_REPLIES and link.unconfirmed_bytes < _MOST_REPLY_BYTES:
@@ -149,10 +148,14 @@ class Daemon:
             confirm = functools.partial(self._store.mark_published, row)
             link.publish(f"{prefix}/{topic}", payload, confirm=confirm)
 
+    def _retain(self, link: Link, messages: list[tuple[str, str]]) -> None:
+        for topic, payload in messages:
+            link.publish(f"{self._broker.prefix}/{topic}", payload, retain=True)
+
     def _tick(self, link: Link, busy: bool) -> None:
         if not link.inbox:  # an outcome may be waiting in it
-            overdue = (selector.overdue(self._clock) for selector in self._selectors)
-            self._commit(link, [action for action in overdue if action], [])
+            due = (hosted.due(self._clock, time.time()) for hosted in self._served)
+            self._commit(link, [action for action in due if action], [])
         if time.monotonic() >= self._next_states and link.unconfirmed < _MOST_UNCONFIRMED:
             started = time.monotonic()
             self._publish_states(link, 50 if busy else 500)
@@ -163,8 +166,7 @@ class Daemon:
 
     def _publish_states(self, link: Link, most: int) -> None:
         stale = [self._engine.hosted[name] for name in itertools.islice(self._stale, most)]
-        reviews = [Input(h.name, "review", b"") for h in stale if isinstance(h, HostedScorer)]
-        self._commit(link, reviews, [])
+        self._commit(link, [Input(hosted.name, "review", b"") for hosted in stale], [])
         for hosted in stale:
             del self._stale[hosted.name]
             self.states[hosted.name] = state = hosted.summary()

@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping
 
 from streamsel.service.errors import ConfigError
 from streamsel.service.protocol import Input
-from streamsel.service.server.config import ScorerConfig, SelectorConfig
+from streamsel.service.server.config import NameConfig, RolloutConfig, SelectorConfig
 from streamsel.service.server.hosted import Hosted, Output
 from streamsel.service.server.records import Records, Write
+from streamsel.service.server.rollouts import HostedRollout
 from streamsel.service.server.scorers import HostedScorer
 from streamsel.service.server.selectors import HostedSelector
 
-_KINDS: dict[str, type[HostedSelector | HostedScorer]] = {
-    kind.kind: kind for kind in (HostedSelector, HostedScorer)
+_KINDS: dict[str, type[HostedSelector | HostedScorer | HostedRollout]] = {
+    kind.kind: kind for kind in (HostedSelector, HostedScorer, HostedRollout)
 }
 
 
@@ -23,9 +24,7 @@ class Engine:
             if "setup" in records
         }
 
-    def configure(
-        self, configs: Mapping[str, SelectorConfig | ScorerConfig], new_token: Callable[[], int]
-    ) -> None:
+    def configure(self, configs: Mapping[str, NameConfig], new_token: Callable[[], int]) -> None:
         """Store a `checkpoint` next."""
         for name, config in configs.items():
             if name in self.hosted:
@@ -35,6 +34,8 @@ class Engine:
                     raise ConfigError(f"{name}: {error}") from None
             elif isinstance(config, SelectorConfig):
                 self.hosted[name] = HostedSelector.new(name, config, new_token())
+            elif isinstance(config, RolloutConfig):
+                self.hosted[name] = HostedRollout.new(name, config, new_token())
             else:
                 self.hosted[name] = HostedScorer(name, config, {})
 

@@ -1,4 +1,4 @@
-"""What selectors and scorers share in the daemon: ids, receipts, errors, events and storage."""
+"""What all names share in the daemon: ids, receipts, errors, events and storage."""
 
 import json
 from abc import ABC, abstractmethod
@@ -28,6 +28,7 @@ class Output:
     tickets: list[tuple[str, str]] = field(default_factory=list)
     receipts: list[tuple[str, str]] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)
+    retained: list[tuple[str, str]] = field(default_factory=list)
     ticket_bytes: int = 0
 
 
@@ -66,6 +67,17 @@ class Hosted(ABC):
     @abstractmethod
     def reconfigure(self, config: Any) -> None:
         """Take the changes that leave the stored state valid, and refuse the others."""
+
+    def due(self, clock: float, time: float) -> Input | None:
+        """What the passing of time calls for. `clock` runs only while the daemon is connected."""
+        return None
+
+    def restart_timeouts(self) -> None:  # noqa: B027 (optional)
+        """At each connection."""
+
+    def retained(self, time: float) -> list[tuple[str, str]]:
+        """Topics and payloads that clients depend on, apart from the state."""
+        return []
 
     def summary(self) -> Json:
         """The payload of the `state` topic."""

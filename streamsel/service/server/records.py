@@ -3,7 +3,8 @@
     setup          the config, and what was drawn at the first start
     checkpoint     the facts so far, summed up, and the caches
     journal        the facts of each commit since
-    promotion      the history
+    promotion      a selector's history
+    history        a rollout's
     event          until the broker has taken it
 
 Each large collection, such as sources or trajectories, is a further kind, kept as `Segments`.

@@ -209,7 +209,7 @@ class HostedSelector(Hosted):
                 if isinstance(event, Promoted):
                     self._output.writes.append(Write(self.name, "promotion", text))
 
-    def overdue(self, clock: float) -> Input | None:
+    def due(self, clock: float, time: float) -> Input | None:
         """The input that expires the trials past their timeout, if there are any."""
         for number in reversed(self._since):
             if self._since[number] is not None:

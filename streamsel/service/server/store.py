@@ -57,18 +57,22 @@ def _engine(rows: list[Row]) -> Engine:
 
 
 def read_status(folder: Path) -> Json:
-    """Every selector and scorer as of the last commit, whether or not a daemon runs."""
+    """Every name as of the last commit, whether or not a daemon runs."""
     with database.errors("read", folder):
         if not database.exists(folder):
             raise StoreError(f"{folder} is not a state folder: it has no {database.FILE}")
         _, rows, engine = _read(folder)
-    status: Json = {"selectors": {}, "scorers": {}}
+    status: Json = {"selectors": {}, "scorers": {}, "rollouts": {}}
     for name, hosted in sorted(engine.hosted.items()):
         status[f"{hosted.kind}s"][name] = hosted.summary()
     for summary in status["selectors"].values():
         summary["promotions"] = []
+    for summary in status["rollouts"].values():
+        summary["history"] = []
     for row in rows:
-        if row.kind == "promotion":
+        if row.kind == "history":
+            status["rollouts"][row.name]["history"].append(json.loads(row.body))
+        elif row.kind == "promotion":
             status["selectors"][row.name]["promotions"].append(json.loads(row.body))
     return status
 

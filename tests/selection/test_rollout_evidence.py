@@ -1,0 +1,137 @@
+"""On each kind of traffic: does it err too often, and does it ever say yes?"""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+import streamsel as ss
+from tests.selection import traffic
+from tests.selection.traffic import HALF, SITES, Site
+
+
+def count(kind, site, runs, way="roll_out"):
+    return sum(isinstance(getattr(site, way)(seed)[1], kind) for seed in range(runs))
+
+
+@pytest.mark.parametrize("name", SITES)
+def test_only_a_better_challenger_is_promoted(name):
+    site, better = SITES[name]
+    assert count(ss.Promoted, replace(site, visits=site.visits // 3), 12) <= 1
+    assert count(ss.Promoted, replace(site, rates=(site.rates[0], better)), 3) == 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "silence told after 1,000; 15% against 20%",
+        "50 visits a user, in a row",
+        "the share is raised while the rate rises",
+    ],
+)
+def test_observe_has_the_same_protection(name):
+    site, better = SITES[name]
+    assert count(ss.Promoted, replace(site, visits=8000), 10, "observe") <= 1
+    assert count(ss.Promoted, replace(site, rates=(site.rates[0], better)), 3, "observe") == 3
+
+
+def test_observe_goes_on_from_a_snapshot_as_if_there_had_been_none():
+    def run(restores):
+        rng = random.Random(1)
+        selector = ss.Selector(["new"], champion="live", budget=None, seed=1)
+        events = []
+        for step in range(6000):
+            if step in restores:
+                selector = ss.Selector.restore(selector.snapshot(), ["new"])
+            who = "new" if step % 3 else "live"
+            reward = rng.random() < {"live": 0.2, "new": 0.27}[who]
+            started = step - rng.randrange(300)
+            events += selector.observe(who, reward=reward, unit=step % 1500, started=started)
+        return events
+
+    assert run({100, 2100, 2400}) == run(set())
+    assert isinstance(run(set())[0], ss.Promoted)
+
+
+def test_equal_arms_are_promoted_at_about_the_stated_rate():
+    site = Site(visits=2500, users=traffic.returning(400), tastes=traffic.VARIED)
+    assert 4 <= count(ss.Promoted, replace(site, settings=HALF | {"alpha": 0.4}), 100) <= 40
+
+
+def test_a_few_users_that_a_small_side_has_not_met_do_not_promote_it():
+    site = Site((1, 1), 6000, users=traffic.returning(200), tastes=traffic.A_FEW_HATE_IT)
+    assert count(ss.Promoted, site, 40) <= 2
+
+
+@pytest.mark.parametrize(
+    ("metrics", "allowed", "promoted"),
+    [
+        (traffic.milliseconds(30), {"ms": 20}, 0),
+        (traffic.errors(0, 0.0075), {"error": 0.005}, 0),
+        (lambda is_new, rng: {} if is_new else {"ms": 1}, {"ms": 20}, 0),
+        (traffic.milliseconds(0), {"ms": 20}, 10),
+        (traffic.errors(0, 0), {"error": 0.005}, 10),
+    ],
+)
+def test_a_better_challenger_must_be_shown_within_each_guardrail(metrics, allowed, promoted):
+    site = Site((0.2, 0.4), 8000, metrics=metrics, settings=HALF | {"guardrails": allowed})
+    assert count(ss.Promoted, site, 10) == promoted
+
+
+def test_a_slow_challenger_is_stopped_before_any_wait_has_run_out():
+    rollout = ss.Rollout("live", ["new"], guardrails={"ms": 20}, wait=3600, silent_reward=0)
+    events = []
+    for user in range(500):
+        visit = rollout.route(user)
+        events += rollout.tell(visit, metrics={"ms": user % 50 + 200 * (visit.candidate == "new")})
+    assert [(event.candidate, event.reason) for event in events] == [("new", "guardrail")]
+
+
+def test_a_tripled_error_rate_is_stopped_soon():
+    visits = sorted(Site((0.99, 0.97), 30_000).roll_out(seed)[1].spent for seed in range(9))
+    assert visits[4] * 0.1 < 1000
+
+
+def test_a_tie_ends_and_a_negative_margin_accepts_it():
+    assert Site((0.5, 0.5), 400_000, settings=HALF).roll_out(1)[1].reason == "undecided"
+    assert count(ss.Promoted, Site((0.5, 0.5), settings=HALF | {"margin": -0.05}), 3) == 3
+
+
+def test_a_champion_that_turns_bad_after_a_long_good_run_is_rolled_back():
+    good = Site((0.2, 0.4), 40_000)
+    rollout, promoted = good.roll_out(0)
+    assert promoted.evidence.advantage[0] < 0.2 < promoted.evidence.advantage[1]
+    assert good.roll_out(1, ss.RolledBack, rollout)[1] is None
+    event = Site((0.2, 0.08), 10_000).roll_out(2, ss.RolledBack, rollout)[1]
+    assert (event.candidate, event.previous, event.reason) == ("live", "new", "failed")
+    assert rollout.split == {"live": 1.0}
+
+
+def test_outcomes_that_do_not_match_the_split_block_a_promotion(caplog):
+    site = Site((0.2, 0.3), 12_000, lost=(0, 0.2), settings=HALF)
+    rollout, event = site.roll_out(0)
+    assert (event, rollout.standings()[1].mismatch) == (None, "outcomes")
+    assert caplog.text.count("the outcomes of 'new'") == 1
+    hides_its_failures = Site(delays=((0, 0), (None, 0)), visits=8000, settings=HALF)
+    assert count(ss.Promoted, hides_its_failures, 3) == 0
+
+
+def test_traffic_that_does_not_match_the_split_blocks_a_promotion_until_the_share_is_mended():
+    site = Site((0.2, 0.25), shares=lambda _: 0.35, is_split_elsewhere=True, settings=HALF)
+    rollout, event = site.roll_out(0)
+    assert (event, rollout.standings()[1].mismatch) == (None, "traffic")
+    rollout.share = 0.35
+    assert isinstance(site.roll_out(1, rollout=rollout)[1], ss.Promoted)
+
+
+@pytest.mark.parametrize("order", [list, reversed, lambda told: sorted(told, key=lambda t: -t[1])])
+def test_outcomes_that_all_come_after_their_patience_still_count_once(order):
+    rng = random.Random(0)
+    rollout = ss.Rollout("live", ["new"], share=0.5, alpha=1e-9, seed=0)
+    visits = [rollout.route(user) for user in range(9000)]
+    told = [(visit, int(rng.random() < 0.3)) for visit in visits]
+    events = [e for visit, reward in order(told) for e in rollout.tell(visit, reward=reward)]
+    live, new = rollout.standings()
+    assert (events, live.trials + new.trials, live.lost, new.lost) == ([], 9000, 0, 0)
+    assert new.gap.size == pytest.approx(new.reward - live.reward, abs=0.003)
+    assert new.gap.low < 0 < new.gap.high
