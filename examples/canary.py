@@ -5,23 +5,21 @@ import random
 
 import streamsel as ss
 
-FAILURE_RATES = {"v1": 0.10, "v2-rc1": 0.16, "v2-rc2": 0.10, "v2-rc3": 0.04}  # simulated
+FAILURE_RATES = {"v1": 0.10, "v2-rc1": 0.20, "v2-rc2": 0.04}  # simulated
 rng = random.Random(1)
 
-selector = ss.Selector(["v2-rc1", "v2-rc2", "v2-rc3"], champion="v1", budget=20_000, seed=1)
-in_flight, now = [], 0
-while not selector.done:
-    now += 1
-    # A request arrives. Without a ticket it would simply go to the champion.
-    if trial := selector.ask():
-        failed = rng.random() < FAILURE_RATES[trial.candidate]
-        heapq.heappush(in_flight, (now + (50 if failed else 1), trial.id, failed))
+rollout = ss.Rollout("v1", ["v2-rc1", "v2-rc2"], share=0.1)
+in_flight = []
+for now in range(20_000):
+    visit = rollout.route(f"client-{rng.randrange(5000)}")
+    failed = rng.random() < FAILURE_RATES[visit.candidate]
+    heapq.heappush(in_flight, (now + (50 if failed else 1), visit.id, failed))
     while in_flight and in_flight[0][0] <= now:
-        _, ticket, failed = heapq.heappop(in_flight)
-        for event in selector.tell(ticket, loss=failed):
+        _, number, failed = heapq.heappop(in_flight)
+        for event in rollout.tell(number, loss=failed):
             if isinstance(event, ss.Promoted):
-                print(f"deploy {event.candidate}, after a duel of {event.evidence.trials} pairs")
+                print(f"deploy {event.candidate}, after {event.evidence.trials} of its requests")
             elif isinstance(event, ss.Rejected):
-                print(f"roll back {event.candidate} ({event.reason})")
+                print(f"stop {event.candidate} ({event.reason})")
 
-print(selector.result())
+print(rollout.split)

@@ -17,7 +17,7 @@ from tests.service.rig import Rig
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
-    "canary": "champion    v2-rc3",
+    "canary": "deploy v2-rc2",
     "prompts": "step by step",
     "drifting_stream": "LogisticRegression replaces",
     "web_service": "'one-click': 0.95",
