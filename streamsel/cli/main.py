@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from streamsel.cli.commands.demo import demo
+from streamsel.cli.commands.order import order
 from streamsel.cli.commands.score import score
 from streamsel.cli.commands.select import select
 from streamsel.cli.commands.serve import check, serve
@@ -28,7 +29,7 @@ class _Commands(click.Group):
             ctx.exit(getattr(error, "exit_code", 1))
 
 
-@click.group(cls=_Commands, commands=[select, score, demo, simulate, serve, check, status])
+@click.group(cls=_Commands, commands=[select, score, demo, simulate, serve, check, order, status])
 @click.version_option(package_name="streamsel")
 def main() -> None:
     """Pick the best expert, or the best state mapping, while the data arrives."""

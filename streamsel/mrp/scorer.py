@@ -175,7 +175,12 @@ class MRPScorer:
         for feature in set(self.never_seen) - self._warned_of:
             log.warning("no observation has had the feature %r: is it misspelt?", feature)
             self._warned_of.add(feature)
-        moment = self.observations, len(self.mappings), penalty or self.penalty
+        moment = (
+            self.observations,
+            [w.names for w in self.counter.windows],
+            self.counter.windows[-1],
+            penalty or self.penalty,
+        )
         if self._ranked is None or self._ranked[0] != moment:
             self._ranked = moment, Ranking(self.counter, penalty or self.penalty)
         return self._ranked[1]

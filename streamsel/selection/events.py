@@ -133,7 +133,8 @@ class Rejected:
 @dataclass(frozen=True, slots=True)
 class RolledBack:
     """A rollout's former champion, `candidate`, is back. `previous` is out: it "failed", breached
-    a "guardrail", or was rolled back "by hand".
+    a "guardrail", was "unreliable" for the outcomes that it lost, or was rolled back
+    "by hand".
     """
 
     candidate: Any

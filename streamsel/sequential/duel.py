@@ -18,7 +18,7 @@ _LOWER_SHARE = 0.9
 _USUAL_TOLERANCE = 0.04  # of the champion's room
 # Without a range: the differences that set the stakes' scale, and the pairs before any verdict.
 _DIFFERENCES_FOR_SCALE = 4
-FEWEST_PAIRS = 200
+_FEWEST_PAIRS = 200
 
 
 def constants() -> tuple[object, ...]:
@@ -120,7 +120,7 @@ class Duel:
         self._differences += difference != 0
         if self._differences == _DIFFERENCES_FOR_SCALE:
             size = math.sqrt(self.squares / self._differences)
-        elif self.n >= FEWEST_PAIRS and self.highest > self.lowest:
+        elif self.n >= _FEWEST_PAIRS and self.highest > self.lowest:
             size = self.highest - self.lowest
         else:
             return
@@ -149,7 +149,7 @@ class Duel:
     @property
     def _may_decide(self) -> bool:
         """Without a range, rare large losses must have had their chance to show."""
-        return self.loss_range is not None or self.on_challenger.n >= FEWEST_PAIRS
+        return self.loss_range is not None or self.on_challenger.n >= _FEWEST_PAIRS
 
     @property
     def current_tolerance(self) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from streamsel.sequential import final_test
 from streamsel.sequential.duel import Duel, is_look
-from streamsel.sequential.live_duel import LiveDuel, Terms
+from streamsel.sequential.live_duel import Guardrail, LiveDuel, Terms
 from streamsel.sequential.readings import Readings, deciding
 from streamsel.sequential.sample import room
 from streamsel.snapshots import Json
@@ -53,11 +53,11 @@ class Gate:
         return GatedDuel(alpha, margin, self.tolerance, self.loss_range, has_end)
 
     def live_duel(
-        self, alpha: float, margin: float, allowances: tuple[float, ...] = ()
+        self, alpha: float, margin: float, guardrails: tuple[Guardrail, ...] = ()
     ) -> LiveDuel:
         """For live traffic, at an `alpha` that `share` gave and that is stored as spent."""
         is_bounded = self.loss_range is not None
-        return LiveDuel(Terms(alpha, self.alpha, margin, self.tolerance, is_bounded, allowances))
+        return LiveDuel(Terms(alpha, self.alpha, margin, self.tolerance, is_bounded, guardrails))
 
 
 class GatedDuel:

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
 
 from streamsel.sequential import clustered
 from streamsel.sequential.clustered import ClusteredGap, Visits
-from streamsel.sequential.duel import FEWEST_PAIRS, usual_tolerance
+from streamsel.sequential.duel import usual_tolerance
 from streamsel.sequential.sample import room_between
 from streamsel.snapshots import Json
 
@@ -17,7 +17,9 @@ Stop: TypeAlias = Literal["failed", "guardrail", "undecided"]
 
 LOSS = 0  # the first metric; the guardrails follow
 
+_FEWEST_VISITS = 400  # a side, without a range: what happens once in 100 has then very likely shown
 # Of the alpha for a stop.
+_BY_VISIT_SHARE = 0.2
 _TIE_SHARE = 0.1
 _RECENT_SHARE = 0.02  # that test starts again and again
 # Standard errors between the sides' shares of lost outcomes.
@@ -30,6 +32,11 @@ def constants() -> tuple[object, ...]:
     return (clustered.BUCKETS,)
 
 
+class Guardrail(NamedTuple):
+    allowance: float  # by how much the challenger's mean may be higher
+    most: float | None = None  # of one visit, if that is known
+
+
 @dataclass(frozen=True, slots=True)
 class Terms:
     """`alpha` is for a wrong promotion, and `stop_alpha` for a wrong stop on each metric."""
@@ -39,7 +46,7 @@ class Terms:
     margin: float
     tolerance: float | None
     is_bounded: bool
-    allowances: tuple[float, ...]  # by how much each guardrail's mean may be higher
+    guardrails: tuple[Guardrail, ...]
 
 
 class _Metric:
@@ -81,25 +88,29 @@ class LiveDuel:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        floors = [terms.margin, *(-allowance for allowance in terms.allowances)]
+        floors = [terms.margin, *(-each.allowance for each in terms.guardrails)]
         self._metrics = [_Metric(floor) for floor in floors]
-        self._as_worst = ClusteredGap()  # the loss, with each lost outcome as bad as any seen
-        self._lost = ClusteredGap()
+        self._by_visit = [_Metric(floor) for floor in floors]  # with heavy users in full
+        self._as_bad = ClusteredGap()  # the loss, with each lost outcome as a bad one
+        self._lost = _Metric(0.0)
 
-    def add(self, metric: int, number: int, visits: Visits, worst: float, sign: int = 1) -> None:
+    def add(self, metric: int, number: int, visits: Visits, bad_loss: float, sign: int = 1) -> None:
         """To change a stretch, take it out with a sign of -1 and add it again."""
         if stretch := ClusteredGap.of(visits):
             self._metrics[metric].add(number, stretch, sign)
+            in_full = visits._replace(weights=np.ones(len(visits.weights)))
+            by_visit = stretch if visits.weights.min() == 1 else ClusteredGap.of(in_full)
+            self._by_visit[metric].add(number, by_visit or stretch, sign)
         if metric != LOSS:
             return
         if (is_lost := np.isnan(visits.values)).any():
             stretch = ClusteredGap.of(
-                visits._replace(values=np.nan_to_num(visits.values, nan=worst))
+                visits._replace(values=np.nan_to_num(visits.values, nan=bad_loss))
             )
             if lost := ClusteredGap.of(visits._replace(values=is_lost * 1.0)):
-                self._lost.add(lost, sign)
+                self._lost.add(number, lost, sign)
         if stretch:
-            self._as_worst.add(stretch, sign)
+            self._as_bad.add(stretch, sign)
 
     def decide(self) -> Literal["promoted"] | Stop | None:
         if harm := self.harm():
@@ -110,17 +121,22 @@ class LiveDuel:
 
     def harm(self) -> Stop | None:
         """Whether the challenger is shown to be worse, or to breach a guardrail."""
-        loss, *guardrails = self._metrics
-        alpha = self.terms.stop_alpha
-        if any(guardrail.is_breached(alpha) for guardrail in guardrails):
+        if any(map(self._is_breached, range(1, len(self._metrics)))):
             return "guardrail"
         # The outcomes that the champion alone lacks may be its failures.
-        return "failed" if loss.is_breached(alpha) and self._surplus <= _HOLDS_BACK else None
+        return "failed" if self._is_breached(LOSS) and self._surplus <= _HOLDS_BACK else None
+
+    def _is_breached(self, metric: int) -> bool:
+        """For typical users, or over all visits."""
+        alpha = self.terms.stop_alpha
+        if self._metrics[metric].is_breached(alpha):
+            return True
+        return self._by_visit[metric].is_breached(_BY_VISIT_SHARE * alpha)
 
     def _is_better(self) -> bool:
         if not self._is_clear(LOSS) or abs(self._surplus) > _HOLDS_BACK:
             return False
-        return self._as_worst.is_above(self.terms.margin, self.terms.alpha, self._extremes(LOSS))
+        return self._as_bad.is_above(self.terms.margin, self.terms.alpha, self._extremes(LOSS))
 
     def _is_clear(self, metric: int) -> bool:
         floor = self._metrics[metric].floor
@@ -131,7 +147,7 @@ class LiveDuel:
         """Without a range, rare large values must have had their chance to show."""
         gap = self.gap(metric)
         fewest = min(gap.challenger_visits, gap.visits - gap.challenger_visits)
-        return self._has_range(metric) or fewest >= FEWEST_PAIRS
+        return self._has_range(metric) or fewest >= _FEWEST_VISITS
 
     def _has_range(self, metric: int) -> bool:
         return metric == LOSS and self.terms.is_bounded
@@ -142,7 +158,8 @@ class LiveDuel:
         if self._has_range(metric) or not gap.visits:
             return 0.0, 1.0
         unseen = gap.lowest == gap.highest
-        return gap.lowest - unseen, gap.highest + unseen
+        most = None if metric == LOSS else self.terms.guardrails[metric - 1].most
+        return gap.lowest - unseen, gap.highest + unseen if most is None else max(most, gap.highest)
 
     def _is_tie(self) -> bool:
         terms = self.terms
@@ -153,13 +170,20 @@ class LiveDuel:
             tolerance = usual_tolerance(room, terms.margin)
         is_below = gap.is_below(terms.margin + tolerance, _TIE_SHARE * terms.stop_alpha)
         return (
-            is_below and gap.challenger_visits >= FEWEST_PAIRS and abs(self._surplus) < _HOLDS_BACK
+            is_below
+            and gap.challenger_visits >= _FEWEST_VISITS
+            and abs(self._surplus) < _HOLDS_BACK
         )
 
     @property
     def _surplus(self) -> float:
         """Of the champion's lost outcomes over the challenger's, in standard errors."""
-        return self._lost.size / max(self._lost.standard_error, 1e-9)
+        return self._lost.gap.size / max(self._lost.gap.standard_error, 1e-9)
+
+    @property
+    def is_unreliable(self) -> bool:
+        """Whether the challenger is shown to lose more outcomes, ever or of late."""
+        return self._lost.is_breached(_TIE_SHARE * self.terms.stop_alpha)
 
     @property
     def loses_unevenly(self) -> bool:
@@ -180,16 +204,16 @@ class LiveDuel:
     def dump(self) -> Json:
         return {
             "terms": msgspec.to_builtins(self.terms),
-            "metrics": [metric.dump() for metric in self._metrics],
-            "as_worst": self._as_worst.dump(),
+            "metrics": [metric.dump() for metric in self._metrics + self._by_visit],
+            "as_bad": self._as_bad.dump(),
             "lost": self._lost.dump(),
         }
 
     @classmethod
     def load(cls, saved: Json) -> "LiveDuel":
         duel = cls(msgspec.convert(saved["terms"], Terms))
-        for metric, state in zip(duel._metrics, saved["metrics"], strict=True):
+        for metric, state in zip(duel._metrics + duel._by_visit, saved["metrics"], strict=True):
             metric.load(state)
-        duel._as_worst.load(saved["as_worst"])
+        duel._as_bad.load(saved["as_bad"])
         duel._lost.load(saved["lost"])
         return duel

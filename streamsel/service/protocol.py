@@ -5,6 +5,7 @@ import math
 import re
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, Struct
 
@@ -14,6 +15,7 @@ MAX_PAYLOAD = 2**20
 MAX_DEPTH = 32
 MAX_CANDIDATE = 2**16
 
+_ID_KEYS = ("_source", "_seq", "_confirmed")
 _PARSED_DEPTH = 256
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -21,12 +23,14 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@-]{0,63}")
 
 
 class Input(NamedTuple):
-    """A message for the selector or scorer `name`, or something that the passing of time did."""
+    """A message for `name`, or something that the passing of time did."""
 
     name: str
     kind: str
     payload: bytes
     retained: bool = False
+    topic: str = ""  # of a device's message, with the filter that it matched
+    pattern: str = ""
 
 
 class Ask(Struct, forbid_unknown_fields=True):
@@ -48,9 +52,12 @@ class Outcome(Struct):
 
 
 class Visit(Struct):
-    """With a `unit` it begins. Its outcome and metrics may come with that, or later."""
+    """With a `unit` it begins. Its outcome and metrics may come with that, or later.
 
-    visit: Annotated[str, Meta(min_length=1, max_length=64)]
+    With only a `time`, it says that its source has nothing to report up to then.
+    """
+
+    visit: Annotated[str, Meta(min_length=1, max_length=64)] | None = None
     unit: Annotated[str, Meta(max_length=256)] | int | None = None
     split: Annotated[str, Meta(max_length=32)] | None = None
     index: Annotated[int, Meta(ge=0, le=2**31)] | None = None
@@ -61,8 +68,34 @@ class Visit(Struct):
     metrics: Any = None
 
 
-class Candidate(Struct):
+class Candidate(Struct, forbid_unknown_fields=True):
     candidate: Any
+
+
+class _Order(Struct, tag_field="order", tag=str.lower, forbid_unknown_fields=True):
+    pass
+
+
+class Withdraw(_Order):
+    candidate: Any
+
+
+class Extend(_Order):
+    trials: Annotated[int, Meta(ge=0, le=10**15)] = 0
+    cost: float = 0.0
+
+
+class Rollback(_Order):
+    pass
+
+
+class Share(_Order):
+    share: Annotated[float, Meta(ge=0, le=1)]
+
+
+def strictly(item: dict[str, Any], kind: Any) -> Any:
+    """As a `kind` that has no room for unknown keys. Those of the ids are known."""
+    return msgspec.convert({key: item[key] for key in item if key not in _ID_KEYS}, kind)
 
 
 def parse(payload: bytes) -> list[Any]:

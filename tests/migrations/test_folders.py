@@ -63,7 +63,7 @@ def test_the_client_id_and_unpublished_events_are_kept(tmp_path):
         db.execute("UPDATE outbox SET payload = 'sent'")
         db.execute("INSERT INTO outbox (topic, payload) VALUES ('find/events', 'unsent')")
     with contextlib.closing(Store(folder)) as store:
-        assert store.remember("client id", "another") == client_id
+        assert store.recall("client id") == client_id
         assert store.unpublished()[-1][1:] == ("find/events", "unsent")
 
 

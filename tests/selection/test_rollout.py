@@ -56,6 +56,9 @@ def test_a_unit_moves_only_when_it_must():
     assert rollout.split == {"live": 0.6, "b": 0.2, "c": 0.2}
     rollout.share = 0.2
     assert assigned(rollout) == second
+    rollout.share = 0
+    rollout.share = 0.2
+    assert assigned(rollout) == second
 
 
 def test_the_former_champion_keeps_some_of_its_own_units_for_a_while():
@@ -65,6 +68,9 @@ def test_the_former_champion_keeps_some_of_its_own_units_for_a_while():
     [promoted] = promote(rollout, "new")
     assert (promoted.previous, promoted.evidence.reward) == ("live", pytest.approx(1))
     assert moves(before, assigned(rollout)) == {("live", "new")}
+    assert rollout.split == {"new": 0.95, "live": 0.05}
+    rollout.share = 0
+    rollout.share = 0.1
     assert rollout.split == {"new": 0.95, "live": 0.05}
     clock.now = 101
     assert (rollout.take_events(), rollout.split) == ([], {"new": 1.0})

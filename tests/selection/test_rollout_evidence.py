@@ -135,3 +135,54 @@ def test_outcomes_that_all_come_after_their_patience_still_count_once(order):
     assert (events, live.trials + new.trials, live.lost, new.lost) == ([], 9000, 0, 0)
     assert new.gap.size == pytest.approx(new.reward - live.reward, abs=0.003)
     assert new.gap.low < 0 < new.gap.high
+
+
+def test_a_champion_that_starts_to_lose_its_outcomes_is_rolled_back():
+    rollout, _ = Site((0.2, 0.4)).roll_out(0)
+    event = Site((0.2, 0.4), lost=(0, 0.5)).roll_out(1, ss.RolledBack, rollout)[1]
+    assert event.reason == "unreliable"
+
+
+def test_guardrails_are_watched_to_the_end_of_a_wait_that_max_open_cannot_hold():
+    clock = traffic.Clock()
+    given = {"wait": 50_000, "silent_reward": 0, "max_open": 10_000, "guardrails": {"ms": 20}}
+    rollout = ss.Rollout("live", ["new"], share=0.5, clock=clock, **given)
+    for clock.now in range(45_000):
+        visit = rollout.route(clock.now)
+        is_slow = clock.now > 40_000 and visit.candidate == "new"
+        events = rollout.tell(visit, metrics={"ms": clock.now % 9 + 500 * is_slow})
+        if any(isinstance(event, ss.Rejected) for event in events):
+            break
+    assert 40_000 < clock.now < 44_000
+
+
+def test_a_breach_for_regular_users_alone_stops_it():
+    rng = random.Random(0)
+    rollout = ss.Rollout("live", ["new"], share=0.5, guardrails={"ms": 20}, alpha=1e-4)
+    for step in range(60_000):
+        user = -rng.randrange(1, 100) if rng.random() < 0.8 else step
+        visit = rollout.route(user)
+        is_slow = step > 50_000 and user < 0 and visit.candidate == "new"
+        if events := rollout.tell(visit, loss=0, metrics={"ms": rng.gauss(200 * is_slow, 30)}):
+            break
+    assert (step > 50_000, events[0].reason) == (True, "guardrail")
+
+
+@pytest.mark.parametrize(("chance", "promoted"), [(0.001, 0), (0, 6)])
+def test_a_stated_timeout_allows_for_one_that_has_not_happened_yet(chance, promoted):
+    def timeouts(is_new, rng):
+        return {"ms": 5000 if is_new and rng.random() < chance else 100}
+
+    settings = HALF | {"guardrails": {"ms": (4, 5000)}}
+    assert (
+        count(ss.Promoted, Site((0.2, 0.4), 30_000, metrics=timeouts, settings=settings), 6)
+        == promoted
+    )
+
+
+def test_a_wrong_start_time_does_not_stall_observe():
+    selector = ss.Selector(["new"], champion="live", budget=None)
+    for step in range(3000):
+        started = {0: 1.8e12, 100: 0}.get(step, 1.8e9 + step)
+        selector.observe(["live", "new"][step % 2], reward=step % 10 in (0, 1, 3), started=started)
+    assert selector.champion == "new"

@@ -5,24 +5,29 @@ import shutil
 import tomllib
 from pathlib import Path
 
+from streamsel.service.mqtt.inbox import Delivery
 from streamsel.service.protocol import Input
 from streamsel.service.server import config
 from streamsel.service.server.engine import Engine
+from streamsel.service.server.routes import Routes
 from streamsel.service.server.store import Store
 
 
 class Memory:
     def __init__(self):
-        self.records = {}
+        self.stored = {}
         self.written = 0
 
     @property
     def engine(self):
-        return Engine(json.loads(json.dumps(self.records)))
+        return Engine(json.loads(json.dumps(self.stored)))
+
+    def records(self, name):
+        return json.loads(json.dumps(self.stored[name]))
 
     def commit(self, writes):
         for name, kind, body, keep in writes:
-            records = self.records.setdefault(name, {}).setdefault(kind, [])
+            records = self.stored.setdefault(name, {}).setdefault(kind, [])
             if body is not None:
                 self.written += len(text := json.dumps(body))
                 records.append(json.loads(text))
@@ -40,16 +45,34 @@ class Offline:
     def restart(self, text=None):
         """In memory, as after a crash."""
         self.text, self.engine = text or self.text, self.store.engine
-        self.engine.configure(config.parse(tomllib.loads(self.text), Path()).names, lambda: 0xABC)
-        self.store.commit(self.engine.checkpoint())
+        self.store.commit(self.engine.configure(self._names(self.text), lambda: 0xABC, self.time))
         return self
+
+    def reload(self, text):
+        writes = self.engine.configure(self._names(text), lambda: 1, self.time, self.store.records)
+        self.store.commit(writes)
+        self.text = text
+        return self
+
+    def _names(self, text):
+        return config.parse(tomllib.loads(text), Path()).names
 
     def send(self, topic, payload, retained=False):
         payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-        output = self.engine.apply([Input(*topic.split("/"), payload, retained)], self.time)
+        if topic.split("/")[0] in self.engine.hosted:
+            inputs = [Input(*topic.split("/"), payload, retained)]
+        else:  # a device's own
+            routes = Routes("streamsel", self.engine.hosted.values())
+            inputs = routes.inputs(Delivery(topic, payload, retained, 1, 1))
+        output = self.engine.apply(inputs, self.time)
         self.store.commit(output.writes)
         kinds = ("tickets", "receipts", "errors")
         return {kind: [json.loads(text) for _, text in getattr(output, kind)] for kind in kinds}
+
+    def pass_time(self, name, *clocks):
+        for clock in clocks:
+            if action := self.engine.hosted[name].due(clock, self.time, is_behind=False):
+                self.send(f"{name}/{action.kind}", action.payload)
 
     def work(self, name, rounds, out, rng):
         """For candidates that are their own error rates. Gives the trials."""

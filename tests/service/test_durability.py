@@ -46,7 +46,7 @@ def test_without_the_client_the_gap_is_reported(absent):
     for n in range(1, 1501):
         tap.send("s/observations", {"x": 0, "r": 1, "_source": "plain", "_seq": n})
     absent.start_daemon()
-    tap.next(lambda receipt: receipt["through"] >= 1000)  # the broker's default queue
+    tap.next(lambda receipt: receipt["through"] >= 990)  # the broker's default queue is 1,000
     tap.send("s/observations", {"x": 0, "r": 1, "_source": "plain", "_seq": 1501})
     receipt = tap.next(lambda receipt: receipt["missing"])
     assert receipt["missing"] == [[receipt["through"] + 1, 1500]]

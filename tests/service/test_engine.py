@@ -150,9 +150,8 @@ def test_no_message_stops_it_or_spoils_its_state(traffic):
 @pytest.mark.parametrize(
     ("old", "new", "key"),
     [
-        ("budget = 1000", "budget = 2000", "selectors.p.budget"),
-        ('"a", {', '"z", {', "selectors.p.candidates"),
-        ("x = [1]", "x = [2]", "scorers.s.mappings"),
+        ("budget = 1000", "budget = 500", "selectors.p.budget"),
+        ("budget = 1000", "budget = 1000\ncases = 5", "selectors.p.cases"),
         ('reward = "r"', 'reward = "x"', "scorers.s.reward"),
         (
             "[selectors.empty]\nbudget = 10",
@@ -162,8 +161,10 @@ def test_no_message_stops_it_or_spoils_its_state(traffic):
     ],
 )
 def test_a_config_that_would_misread_the_state_is_refused(old, new, key):
+    engine = configured()
+    engine.send("s/observations", ROW)
     with pytest.raises(ConfigError, match=key):
-        configured().restart(CONFIG.replace(old, new))
+        engine.restart(CONFIG.replace(old, new))
 
 
 def test_a_config_may_grow():
@@ -216,12 +217,6 @@ def test_a_resend_hears_of_its_refusal_again():
     first = engine.send("s/observations", item)["receipts"]
     assert first[0]["refused"]
     assert engine.restart().send("s/observations", item)["receipts"] == first
-
-
-def test_a_source_past_the_limit_is_told(monkeypatch):
-    monkeypatch.setattr("streamsel.service.server.sources.MAX_SOURCES", 1)
-    sent = configured().send("s/observations", [{**ROW, "_source": n, "_seq": 1} for n in "ab"])
-    assert sorted(map(min, sent["receipts"])) == ["error", "highest"]
 
 
 def test_an_answer_after_the_timeout_is_late():

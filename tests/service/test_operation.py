@@ -67,10 +67,8 @@ def test_a_broken_worker_stops_before_it_burns_the_budget(ready, loss, error):
 def test_the_publisher_learns_of_refusals(ready):
     async def publish():
         async with Publisher(ready.url, "s") as publisher:
-            with pytest.raises(ValueError, match="JSON"):
-                await publisher.send({"x": float("nan"), "r": 1})
             await publisher.send({"x": "1", "r": 1})
-            await publisher.send({"x": 1, "r": 1})
+            await publisher.send({"x": 1, "r": 1, "unread": float("nan")})
         return publisher.refused
 
     ready.start_daemon()

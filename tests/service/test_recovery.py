@@ -124,7 +124,7 @@ def test_a_duel_that_starts_again_takes_new_alpha_once(monkeypatch):
     monkeypatch.setattr(duel, "_LOWER_SHARE", 0.5)
     for _ in range(3):
         observe(daemon.restart(), 3, random.Random(3))
-    facts = daemon.restart().store.records["traffic"]["checkpoint"][-1]["state"]["facts"]
+    facts = daemon.restart().store.records("traffic")["checkpoint"][-1]["state"]["facts"]
     assert (facts["tests"], facts["alpha_spent"]) == (4, pytest.approx(0.05 * 4 / 5))
 
 

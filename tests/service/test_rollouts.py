@@ -13,7 +13,6 @@ import streamsel as ss
 from streamsel.cli.main import main
 from streamsel.service import Router
 from streamsel.service.errors import ConfigError
-from streamsel.service.protocol import Input
 from tests.service.offline import Offline
 from tests.service.rig import eventually, stop
 
@@ -45,12 +44,9 @@ def test_an_outcome_counts_once_whether_it_comes_before_its_visit_or_long_after_
     daemon.send("shop/visits", {"visit": "v1", "reward": 1})
     daemon.restart().send("shop/visits", begun)
     daemon.time = 60.0
-    shop = daemon.engine.hosted["shop"]
-    assert [shop.due(clock, daemon.time) for clock in (0, 9)] == [
-        None,
-        Input("shop", "passed", b""),
-    ]
-    daemon.send("shop/passed", b"")
+    daemon.pass_time("shop", 0, 9)
+    assert daemon.state("shop")["standings"][1]["trials"] == 1
+    daemon.send("shop/visits", {"time": 60})
     told = [{"visit": "v3", "reward": 1, "time": 9}] * 2 + [{"visit": "v5", "reward": 1}]
     daemon.restart().send("shop/visits", told)
     state = daemon.state("shop")
@@ -58,6 +54,38 @@ def test_an_outcome_counts_once_whether_it_comes_before_its_visit_or_long_after_
     assert (new["trials"], new["reward"]) == (50, pytest.approx(2 / 50))
     assert (state["duplicates"], state["late"], state["unmatched"]) == (1, 1, 0)
     assert new["gap"]["size"] == pytest.approx(2 / 48)
+
+
+def test_a_router_that_was_cut_off_does_not_favour_the_candidate_that_converts_sooner():
+    daemon = Offline(SHOP + "wait = 3600\nsilent_reward = 0")
+    reports = []
+    for visit in visits(0, 9000, (0.2, 0.15)):
+        time = visit["unit"] / 2
+        reports.append(visit | {"time": time, "reward": None, "metrics": None})
+        if visit["reward"]:
+            delay = 60 if visit["index"] else 2000
+            reports.append({"visit": visit["visit"], "reward": 1, "time": time + delay})
+    reports.sort(key=lambda report: report["time"])
+    numbered = [report | {"_source": "cut", "_seq": n} for n, report in enumerate(reports, 1)]
+    daemon.time = 9000.0
+    for step, first in enumerate(range(0, len(numbered), 500), 1):
+        daemon.send("shop/visits", numbered[first : first + 500])
+        daemon.send("shop/visits", {"time": 9000, "_source": "other", "_seq": step})
+        daemon.restart().pass_time("shop", 0, 100)
+    daemon.send("shop/visits", {"_source": "cut", "_last": True})
+    daemon.send("shop/visits", {"time": 9000, "_source": "other", "_seq": step + 1})
+    [event] = map(json.loads, daemon.store.records("shop")["history"])
+    assert (event["event"], event["reason"]) == ("Rejected", "failed")
+
+
+def test_an_idle_router_tells_the_time_so_that_silence_counts(rig):
+    rig.start_broker()
+    rig.configure(SHOP + "wait = 0.5\nsilent_reward = 0")
+    rig.start_daemon()
+    with Router(rig.url, "shop") as router:
+        router.tell(router.route("a", to="live"), reward=ss.Outcome(1), metrics={"page": "home"})
+        router.route("b", to="live")
+        eventually(lambda: rig.state("shop")["standings"][0]["reward"] == 0.5)
 
 
 def test_routers_whose_traffic_does_not_match_the_split_promote_nothing():

@@ -1,5 +1,7 @@
 """`streamsel status`: what a state folder holds."""
 
+import contextlib
+import time
 from pathlib import Path
 
 import click
@@ -7,21 +9,42 @@ import click
 from streamsel.cli.commands import options
 from streamsel.cli.output import rollout_view, terminal, views
 from streamsel.service.server.store import read_status
+from streamsel.snapshots import Json
+
+_LEAST_PAUSE = 1.0
+_REST = 4  # times as long as a reading took, so that watching a large folder costs little
 
 
 @click.command()
 @click.argument("folder", required=False, type=click.Path(path_type=Path))
 @click.option("--state", type=click.Path(path_type=Path), help="The state folder, as for serve.")
+@click.option("--watch", is_flag=True, help="Show it again whenever it changes, until Ctrl-C.")
 @terminal.json_option
 @options.report_option
-def status(folder: Path | None, state: Path | None, as_json: bool, report: Path | None) -> None:
+def status(
+    folder: Path | None, state: Path | None, watch: bool, as_json: bool, report: Path | None
+) -> None:
     """Show the champions, splits and scores in a state folder, also while a daemon runs."""
     if (folder := folder or state) is None:
         raise click.UsageError("name the state folder")
-    found = read_status(folder)
+    if not watch:
+        _show(read_status(folder), as_json, report)
+        return
+    shown = None
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            started = time.monotonic()
+            if (found := read_status(folder)) != shown:
+                click.clear()
+                _show(found, as_json, report)
+                shown = found
+            time.sleep(max(_LEAST_PAUSE, _REST * (time.monotonic() - started)))
+
+
+def _show(found: Json, as_json: bool, report: Path | None) -> None:
     selectors = [(views.selector(f"Selector {n}", s), s) for n, s in found["selectors"].items()]
-    scorers = [(views.scorer(f"Scorer {n}", s), s) for n, s in found["scorers"].items()]
     rollouts = [(rollout_view.rollout(f"Rollout {n}", s), s) for n, s in found["rollouts"].items()]
+    scorers = [(views.scorer(f"Scorer {n}", s), s) for n, s in found["scorers"].items()]
     terminal.show(found, [section for section, _ in selectors + rollouts + scorers], as_json)
     if report:
         from streamsel.cli.output import report as page

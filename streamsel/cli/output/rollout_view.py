@@ -8,6 +8,7 @@ from streamsel.snapshots import Json
 _REASONS = {
     "failed": "it was worse",
     "guardrail": "it breached a guardrail",
+    "unreliable": "it lost more outcomes",
     "undecided": "it was no better",
 }
 

@@ -16,7 +16,7 @@ _SCORE_COLUMNS = {
     "Penalty": "penalty",
     "Score": "score",
 }
-_TROUBLES = ("refused", "dropped", "missing", "lost", "unrecorded")
+_TROUBLES = ("refused", "dropped", "missing", "lost", "unrecorded", "skipped")
 
 
 class Table(NamedTuple):

@@ -33,6 +33,7 @@ def upgraded(db: sqlite3.Connection, has_log: bool) -> tuple[list[Any], list[str
         raise ValueError("it holds no name: the file was copied without state.sqlite-wal")
     folder.replay()
     records = [("", key, value) for key, value in db.execute("SELECT * FROM meta")]
+    records.append(("", "announced", sorted(folder.replays)))
     records += [(n, *record) for n, replay in folder.replays.items() for record in replay.records()]
     records += [(name, "promotion", event) for name, event in folder.promotions]
     for topic, event in db.execute("SELECT topic, payload FROM outbox ORDER BY id"):

@@ -59,8 +59,9 @@ class ScorerReplay(Replay):
         keys = counter.trajectories.slots
         progress = {"counts": self.counts, "notes": {"best": self._best}}
         yield "setup", {"kind": "scorer", "config": self.config}
-        yield "checkpoint", progress | {"state": counter.dump_windows()}
-        yield "trajectories", counter.dump_trajectories(keys) | {"size": len(keys)}
+        yield "checkpoint", progress | {"state": {"windows": counter.dump_windows(), "clock": 0.0}}
+        heard = [[key, 0.0, None] for key in keys]
+        yield "trajectories", counter.dump_trajectories(keys) | {"heard": heard, "size": len(keys)}
 
 
 def _required(item: Json, field: str) -> Any:

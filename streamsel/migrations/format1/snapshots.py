@@ -92,6 +92,8 @@ def _scorer(state: Json) -> Json:
         for table in window["tables"].values():
             table |= {"groups": [[]] * 4, "stretches": [[]] * 4, "latest": []}
         window |= {"folded": 0, "stays": 0, "absent": [], "latest": [], "latest_groups": []}
+        window["earlier"] = 0
+        window["joint"]["has_stopped"] = False
         recent = {name: table.pop("recent") for name, table in window["tables"].items()}
         joint = window["joint"].pop("recent")
         windows.append({"steps": steps, "is_last": [], "recent": recent, "joint": joint})

@@ -61,7 +61,7 @@ class Counter:
 
     @property
     def observations(self) -> int:
-        return self.windows[0].observations + len(self._rewards)
+        return self.windows[0].earlier + self.windows[0].observations + len(self._rewards)
 
     def update(self, observation: Any, reward: float, trajectory: Hashable) -> None:
         slot = self.trajectories.slots.get(trajectory)
@@ -96,6 +96,12 @@ class Counter:
     def end(self, trajectory: Hashable) -> None:
         self.trajectories.close(trajectory, self.observations)
 
+    def let_go(self, trajectory: Hashable) -> None:
+        """Free its memory, and count no ending."""
+        self.trajectories.close(trajectory)
+        if len(self.trajectories.closed) >= _BUFFER:
+            self.flush()
+
     def skip(self, trajectory: Hashable) -> None:
         """The trajectory goes on in a new slot, which knows no earlier state."""
         if (slot := self.trajectories.slots.get(trajectory)) is None:
@@ -116,10 +122,11 @@ class Counter:
         """Each field is judged by the first window that read it, which has seen the most."""
         self.flush()
         found: set[str] = set()
+        read = {*self.reader.number_fields, *self.reader.label_fields}
         earlier: set[str] = set()
         for window in self.windows:
             if window.observations >= _ENOUGH_TO_MISS:
-                found |= window.absent - earlier
+                found |= (window.absent & read) - earlier
             if window is not self.windows[-1]:
                 earlier.update(*(fields_of(self.mappings[name]) for name in window.names))
         return sorted(found)
@@ -128,14 +135,34 @@ class Counter:
         _check_mapping(name, mapping)
         if name in self.mappings:
             raise ValueError(f"there already is a mapping named {name!r}")
+        self.remap(self.mappings | {name: mapping})
+
+    def remap(self, mappings: Mapping[str, StateMapping], renewed: Collection[str] = ()) -> None:
+        """Go on with these. Those that are new, changed or `renewed` start from now."""
+        reader = Reader(mappings)
         self.flush()
-        kept = self.windows if self.windows[-1].observations else self.windows[:-1]
-        if len(kept) == _MOST_WINDOWS:
-            raise ValueError(f"mappings can be added at no more than {_MOST_WINDOWS - 1} moments")
-        mappings = self.mappings | {name: mapping}  # another thread may be reading the old
-        self.reader = Reader(mappings)
-        self.mappings = mappings
-        self.windows = [*kept, Window(mappings, self.settings)]
+        observations = self.observations
+        same = {n for n, m in mappings.items() if self.mappings.get(n) == m and n not in renewed}
+        windows: list[Window] = []
+        for window in self.windows:
+            names = [name for name in window.names if name in same]
+            if window.observations and len(names) > (len(windows[-1].names) if windows else 0):
+                window.keep_only(names)
+                windows.append(window)
+        if not windows or len(windows[-1].names) < len(mappings):
+            windows.append(Window(mappings, self.settings))
+        if len(windows) > _MOST_WINDOWS:
+            del windows[_least_missed(windows)]
+        windows[0].earlier = observations - windows[0].observations
+        self._history.keep_only(reader.pasts)
+        self.reader = reader
+        self.mappings = dict(mappings)  # another thread may be reading the old
+        self.windows = windows
+
+    def limit_states(self, max_states: int) -> None:
+        self.settings = self.settings._replace(max_states=checks.whole("max_states", max_states))
+        for window in self.windows:
+            window.settings = self.settings
 
     def absorb(self, other: "Counter") -> None:
         """Add the other's observations."""
@@ -234,6 +261,12 @@ class Counter:
         # Windows that opened later have not met these trajectories.
         for window, recent in zip(self.windows, saved["windows"], strict=False):
             window.load_recent(slots, recent)
+
+
+def _least_missed(windows: list[Window]) -> int:
+    """The place of the one whose newcomers lose the least by starting with the next."""
+    places = range(1, len(windows) - 1)
+    return max(places, key=lambda p: windows[p + 1].observations / windows[p].observations)
 
 
 def _check_mapping(name: object, mapping: object) -> None:

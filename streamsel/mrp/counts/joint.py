@@ -21,11 +21,21 @@ class Joint:
     def __init__(self, names: list[str], lookahead: int) -> None:
         self._names = names
         self.table = Table(lookahead)
+        self._has_stopped = False  # before it was made smaller
 
     @property
     def is_full(self) -> bool:
         most = min(_MOST_STATES, _MOST_CODES // len(self._names))
-        return len(self.table.codes) > most or self.table.transitions.size > _MOST_PAIRS
+        is_large = len(self.table.codes) > most or self.table.transitions.size > _MOST_PAIRS
+        return is_large or self._has_stopped
+
+    def of_only(self, names: list[str]) -> "Joint":
+        """The product of some of its mappings."""
+        joint = Joint(names, len(self.table.lags) - 1)
+        slots = np.arange(len(self.table.recent))
+        joint.absorb(self, self.codes(), 0.0, slots, slots)
+        joint._has_stopped = self.is_full
+        return joint
 
     def codes(self) -> dict[str, Array]:
         """For each mapping, its code for each joint state."""
@@ -51,10 +61,12 @@ class Joint:
         return np.frombuffer(packed, dtype=np.int32).reshape(-1, len(self._names)).astype(np.intp)
 
     def dump(self) -> Json:
-        return {"states": self._vectors().ravel().tolist(), **self.table.dump()}
+        states = self._vectors().ravel().tolist()
+        return {"states": states, "has_stopped": self._has_stopped, **self.table.dump()}
 
     def load(self, saved: Json) -> None:
         self.table.load(_as_keys(np.array(saved["states"]).reshape(-1, len(self._names))), saved)
+        self._has_stopped = saved["has_stopped"]
 
 
 def _as_keys(vectors: Array) -> list[Hashable]:

@@ -36,6 +36,7 @@ class Window:
         self.joint = Joint(self.names, settings.lookahead)
         self.set_aside: dict[str, str] = {}
         self.observations = 0
+        self.earlier = 0  # of the first window: the observations that no mapping is left of
         self.folded = 0  # those that are in the folds: all, but for any that format 1 counted
         self.stays = 0  # those that came straight after one of the same trajectory
         self.absent: set[str] = set()  # the features that none of them had
@@ -70,6 +71,13 @@ class Window:
         self._note(rows.rewards, groups, rewards, cells.absent)
         self.observations += len(rewards)
 
+    def keep_only(self, names: list[str]) -> None:
+        if names != self.names:
+            self.joint = self.joint.of_only(names)
+            self.names = names
+            self.tables = {name: self.tables[name] for name in names if name in self.tables}
+            self.set_aside = {n: reason for n, reason in self.set_aside.items() if n in names}
+
     def close(self, slots: Array, endings: Array) -> None:
         """Forget where trajectories stood. `endings` weighs those that ended, and is else 0."""
         self._steps = grown(self._steps, slots.max() + 1)
@@ -87,6 +95,7 @@ class Window:
         """
         self._steps = grown(self._steps, ours.max(initial=0) + 1)
         self._steps[ours] = rows_at(other._steps, theirs)
+        self.earlier += other.earlier
         if not other.observations:
             return
         if not self.observations:
@@ -177,6 +186,7 @@ class Window:
             "joint": self.joint.dump(),
             "set_aside": self.set_aside,
             "observations": self.observations,
+            "earlier": self.earlier,
             "folded": self.folded,
             "stays": self.stays,
             "absent": sorted(self.absent),
@@ -193,6 +203,7 @@ class Window:
             self.tables[name].load([from_json(state) for state in table["states"]], table)
         self.joint.load(saved["joint"])
         self.observations = saved["observations"]
+        self.earlier = saved["earlier"]
         self.folded = saved["folded"]
         self.stays = saved["stays"]
         self.absent = set(saved["absent"])

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from streamsel.mrp.states import from_json, to_json
@@ -74,6 +74,9 @@ class History:
         for known in self._values.values():
             for slot in slots:
                 known.pop(slot, None)
+
+    def keep_only(self, features: Container[str]) -> None:
+        self._values = {name: known for name, known in self._values.items() if name in features}
 
     def take(self, other: "History", theirs: Iterable[int], ours: Iterable[int]) -> None:
         pairs = list(zip(theirs, ours, strict=True))

@@ -36,7 +36,7 @@ class Duels:
         if lineup.probation and lineup.former is not None:
             tests[lineup.champion] = lineup.former, lineup.probation
         gate = self._settings.gate
-        allowances = tuple(allowance for _, allowance in self._settings.guardrails)
+        guardrails = tuple(guardrail for _, guardrail in self._settings.guardrails)
         kept = self.entries
         self.entries = {}
         for index, (champion, test) in tests.items():
@@ -45,7 +45,7 @@ class Duels:
             else:
                 # A champion is rolled back for being worse, and not for missing its margin.
                 margin = min(gate.margin, 0) if index == lineup.champion else gate.margin
-                duel = gate.live_duel(test.alpha, margin, allowances)
+                duel = gate.live_duel(test.alpha, margin, guardrails)
                 self.entries[index] = Entry(champion, index, test, duel)
 
     def count(self, stretch: Stretch, metric: int, sign: int) -> None:
@@ -61,7 +61,7 @@ class Duels:
             if visits := visits_of(
                 entry.champion, entry.challenger, indexes, keys, weights, values
             ):
-                entry.duel.add(metric, stretch.number, visits, stretch.worst, sign)
+                entry.duel.add(metric, stretch.number, visits, stretch.bad_loss, sign)
 
     def dump(self) -> Json:
         duels = [[index, entry.duel.dump()] for index, entry in self.entries.items()]

@@ -69,49 +69,49 @@ class Lineup(Struct):
 
     def drop(self, index: int) -> None:
         del self.challengers[index]
-        self._publish(self.split.resized(index, 0))
+        self._publish(self.split.without(index))
 
     def promote(self, index: int, settings: Settings, time: float) -> None:
         """The former champion keeps units that have had no other. Call `start_again` next."""
-        split = self.split if self.former is None else self.split.resized(self.former, 0)
+        split = self.split if self.former is None else self.split.without(self.former)
         self.probation = self.challengers.pop(index)
         self.probation_ends = time + settings.probation
         self.former = split.champion
         room = self._room(split) + split.size(index)
         kept = min(int(settings.holdback * POSITIONS), room)
-        split = replace(split, champion=index).resized(self.former, kept).resized(index, 0)
+        split = replace(split, champion=index).resized(self.former, kept).without(index)
         self._publish(split.resized(self.former, kept))  # if it had too few of its own
 
     def roll_back(self) -> None:
         assert self.former is not None
-        split = replace(self.split.resized(self.former, 0), champion=self.former)
+        split = replace(self.split.without(self.former), champion=self.former)
         self.former = self.probation = None
         self._publish(split)
 
     def end_probation(self) -> None:
         assert self.former is not None
         self.probation = None
-        self._publish(self.split.resized(self.former, 0))
+        self._publish(self.split.without(self.former))
 
     def let_former_go(self) -> None:
         self.end_probation()
         self.former = None
 
-    def set_share(self, share: float) -> None:
-        """More room goes to those that wait for it, and else to all alike."""
+    def set_share(self, share: float, settings: Settings) -> None:
+        """More room goes to the former champion, then to those that wait, and else to all alike."""
         factor = share / self.share if self.share else 1.0
-        scaled = (
-            self.running[1:]
-            if factor < 1
-            else []
-            if self._waiting(self.split)
-            else self.challengers
-        )
-        split = self.split
-        for index in scaled:
-            split = split.resized(index, int(factor * split.size(index)))
         self.share = share
+        split = self.split
+        for index in self.running[1:] if factor < 1 else ():
+            split = split.resized(index, int(factor * split.size(index)))
+        if self.probation and self.former is not None:
+            split = self._grown(split, self.former, int(settings.holdback * POSITIONS))
+        for index in self.challengers if factor > 1 and not self._waiting(split) else ():
+            split = self._grown(split, index, int(factor * split.size(index)))
         self._publish(split)
+
+    def _grown(self, split: Split, index: int, size: int) -> Split:
+        return split.resized(index, min(size, split.size(index) + max(self._room(split), 0)))
 
     def _waiting(self, split: Split) -> list[int]:
         """As many as may start."""

@@ -57,7 +57,8 @@ class Rollout(Generic[C]):
     loss_range
         The bounds of every loss, or of every reward. None if no bound is known.
     guardrails
-        For each of some metrics, how much higher a challenger's mean may be.
+        For each of some metrics, how much higher a challenger's mean may be. A pair also gives the
+        most that one visit can have, such as a timeout: only then is a rare disaster allowed for.
     wait, silent_loss, silent_reward
         The seconds that a visit has for its outcome, and what silence then counts as.
     holdback, probation
@@ -93,7 +94,7 @@ class Rollout(Generic[C]):
         alpha: float = 0.05,
         margin: float = 0.0,
         loss_range: tuple[float, float] | None = (0, 1),
-        guardrails: Mapping[str, float] | None = None,
+        guardrails: Mapping[str, float | tuple[float, float]] | None = None,
         wait: float | None = None,
         silent_loss: float | None = None,
         silent_reward: float | None = None,

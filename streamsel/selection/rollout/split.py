@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 from streamsel.selection.units import POSITIONS, position_of
 
+Span = tuple[int, int]
+
 
 class Slice(Struct, frozen=True):
     """The positions from `start` up to, but not including, `end`."""
@@ -22,6 +24,7 @@ class Split(Struct, frozen=True):
     champion: int
     slices: tuple[Slice, ...] = ()
     cursor: int = 0
+    given_up: tuple[Slice, ...] = ()  # for a lower share, and to be had back first
 
     def index_for(self, key: int) -> int:
         position = position_of(key)
@@ -37,28 +40,46 @@ class Split(Struct, frozen=True):
         return sum(each.end - each.start for each in self.slices if each.index == index)
 
     def resized(self, index: int, size: int) -> "Split":
-        """It gives up its latest slices first, and grows as far as the champion has room."""
-        slices = []
-        for each in self.slices:
-            if each.index != index:
-                slices.append(each)
-            elif kept := min(size, each.end - each.start):
-                slices.append(replace(each, end=each.start + kept))
-                size -= kept
+        """It gives up its latest positions first, and grows as far as the champion has room."""
+        slices = [each for each in self.slices if each.index != index]
+        given_up = [each for each in self.given_up if each.index != index]
+        own = [(e.start, e.end) for e in (*self.slices, *self.given_up) if e.index == index]
+        gaps = _gaps(slices)
+        for start, end in _within(own, gaps):
+            kept = min(size, end - start)
+            size -= kept
+            _append(slices, Slice(start, start + kept, index))
+            _append(given_up, Slice(start + kept, end, index))
         cursor = self.cursor
-        for start, end in self._gaps():
+        for start, end in _within([(cursor, POSITIONS), (0, cursor)], _gaps(slices)):
             if taken := min(size, end - start):
-                slices.append(Slice(start, start + taken, index))
+                _append(slices, Slice(start, start + taken, index))
                 size -= taken
                 cursor = start + taken
-        return replace(self, slices=tuple(slices), cursor=cursor)
+        return replace(self, slices=tuple(slices), cursor=cursor, given_up=tuple(given_up))
 
-    def _gaps(self) -> list[tuple[int, int]]:
-        """The champion's positions, once round from the cursor."""
-        taken = sorted((each.start, each.end) for each in self.slices)
-        starts = [0, *(end for _, end in taken)]
-        ends = [*(start for start, _ in taken), POSITIONS]
-        gaps = list(zip(starts, ends, strict=True))
-        ahead = [(max(start, self.cursor), end) for start, end in gaps]
-        behind = [(start, min(end, self.cursor)) for start, end in gaps]
-        return [(start, end) for start, end in ahead + behind if start < end]
+    def without(self, index: int) -> "Split":
+        """For good."""
+        slices = tuple(each for each in self.slices if each.index != index)
+        given_up = tuple(each for each in self.given_up if each.index != index)
+        return replace(self, slices=slices, given_up=given_up)
+
+
+def _gaps(slices: list[Slice]) -> list[Span]:
+    taken = sorted((each.start, each.end) for each in slices)
+    starts = [0, *(end for _, end in taken)]
+    ends = [*(start for start, _ in taken), POSITIONS]
+    return list(zip(starts, ends, strict=True))
+
+
+def _within(spans: list[Span], gaps: list[Span]) -> list[Span]:
+    """The parts of the spans that are free, in the spans' order."""
+    parts = ((max(a, start), min(b, end)) for a, b in spans for start, end in gaps)
+    return [(start, end) for start, end in parts if start < end]
+
+
+def _append(slices: list[Slice], new: Slice) -> None:
+    if slices and (slices[-1].index, slices[-1].end) == (new.index, new.start):
+        slices[-1] = replace(slices[-1], end=new.end)
+    elif new.start < new.end:
+        slices.append(new)

@@ -5,7 +5,6 @@ a crash. Only `judge` decides.
 """
 
 import logging
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -41,6 +40,30 @@ class Record(Struct, array_like=True):
     lost: int = 0
 
 
+class BadLoss(Struct, array_like=True):
+    """What a lost outcome is suspected to have been: for losses of 0 or 1, about 1.
+
+    It is the mean of the losses above the mean, each weighed by how far above it is. The worst
+    ever seen would let one outlier drown every gap.
+    """
+
+    n: int = 0
+    mean: float = 0.0
+    excess: float = 0.0
+    weighed: float = 0.0
+
+    def add(self, loss: float) -> None:
+        self.n += 1
+        self.mean += (loss - self.mean) / self.n
+        if loss > self.mean:
+            self.excess += loss - self.mean
+            self.weighed += (loss - self.mean) * loss
+
+    @property
+    def size(self) -> float:
+        return self.weighed / self.excess if self.excess else self.mean
+
+
 class Traffic:
     """It takes checked values, from one thread at a time."""
 
@@ -55,7 +78,7 @@ class Traffic:
         self.events: list[Event] = []
         self.has_rewards = False
         self._arrivals = Arrivals()
-        self._worst: float | None = None
+        self._bad_loss = BadLoss()
         self._reported: set[int] = set()  # the tests whose mismatch has been logged
         self._follow_lineup()
 
@@ -63,8 +86,11 @@ class Traffic:
         self, number: int | str, index: int, key: int, split: int, time: float, routing: Routing
     ) -> None:
         visits = self.visits
+        was_whole = not visits.unrecorded
         is_new = routing != "here" and key not in visits.weights
         is_recorded = visits.begin(number, index, key, split, time)
+        if was_whole and not is_recorded:
+            log.warning("more visits wait than max_open allows: only a sample is recorded")
         if is_new and is_recorded and split == self.lineup.split.number:
             self._arrivals.add(index, routing == "directed")
 
@@ -95,8 +121,8 @@ class Traffic:
     def _tally(self, row: Row, sign: int) -> None:
         if (loss := row.values[LOSS]) is None:
             return
-        if self._worst is None or loss > self._worst:
-            self._worst = loss
+        if sign > 0:
+            self._bad_loss.add(loss)
         if record := self.records.get(row.index):
             record.n += sign
             record.total += sign * loss
@@ -109,16 +135,10 @@ class Traffic:
         lineup = self.lineup
         return self.visits.count_ready() or bool(lineup.probation and time > lineup.probation_ends)
 
-    @property
-    def deadline(self) -> float:
-        """When time alone next changes anything."""
-        lineup = self.lineup
-        return min(self.visits.deadline, lineup.probation_ends if lineup.probation else math.inf)
-
     def _count(self, stretch: Stretch, metric: int, sign: int) -> None:
         if metric == LOSS:
             if sign > 0:
-                stretch.worst = self._worst or 0.0
+                stretch.bad_loss = self._bad_loss.size
             for row in stretch.rows:
                 if row.values[LOSS] is None and row.index in self.records:
                     self.records[row.index].lost += sign
@@ -127,8 +147,11 @@ class Traffic:
     def judge(self, time: float) -> None:
         lineup = self.lineup
         if lineup.probation:
-            if harm := self.duels.entries[lineup.champion].duel.harm():
+            duel = self.duels.entries[lineup.champion].duel
+            if harm := duel.harm():
                 self.roll_back(harm)
+            elif duel.is_unreliable:
+                self.roll_back("unreliable")
             elif time > lineup.probation_ends:
                 lineup.end_probation()
                 self._follow_lineup()
@@ -213,7 +236,7 @@ class Traffic:
 
     def set_share(self, share: float) -> None:
         if share != self.lineup.share:
-            self.lineup.set_share(share)
+            self.lineup.set_share(share, self.settings)
             self._follow_lineup()
 
     def _follow_lineup(self) -> None:
@@ -234,7 +257,8 @@ class Traffic:
             "visits": self.visits.dump(),
             "records": msgspec.to_builtins(self.records, str_keys=True),
             "arrivals": msgspec.to_builtins(self._arrivals, str_keys=True),
-            "seen": [self.has_rewards, self._worst],
+            "has_rewards": self.has_rewards,
+            "bad_loss": msgspec.to_builtins(self._bad_loss),
             "cache": self.duels.dump(),
         }
 
@@ -245,7 +269,8 @@ class Traffic:
         traffic.visits.load(saved["visits"])
         traffic.records = msgspec.convert(saved["records"], dict[int, Record], str_keys=True)
         traffic._arrivals = msgspec.convert(saved["arrivals"], Arrivals, str_keys=True)
-        traffic.has_rewards, traffic._worst = saved["seen"]
+        traffic.has_rewards = saved["has_rewards"]
+        traffic._bad_loss = msgspec.convert(saved["bad_loss"], BadLoss)
         if saved["cache"]["version"] == Duels.version:
             traffic.duels.load(saved["cache"])
         else:

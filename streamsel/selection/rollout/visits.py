@@ -18,6 +18,7 @@ from streamsel.sequential.live_duel import LOSS
 from streamsel.snapshots import Json
 
 _DELAY_FADES = 0.1  # visits, for each visit that is counted
+_BURST = 100
 _GOLDEN = 0.6180339887498949  # its multiples are spread evenly
 
 
@@ -41,7 +42,7 @@ class Stretch(Struct, array_like=True):
     is_counted: list[bool]
     rows: list[Row] = []
     ended_at: int = 0  # in visits routed
-    worst: float = 0.0  # of the losses seen when it was counted
+    bad_loss: float = 0.0  # what its lost outcomes were counted as
 
 
 # Gets a stretch, the metric, and 1 to count it or -1 to take it out.
@@ -64,6 +65,8 @@ class Visits:
         self._unexpired: deque[Row] = deque()
         self._delays = [0.0 for _ in self._metrics]  # the longest of late, in visits
         self._waiting = 0  # visits whose losses are not counted yet
+        self._credit = 0.0  # of visits that may be recorded
+        self._sampled_at = 0.0
         self._young_from = 0
         self._next_stretch = 0
         self.routed = 0
@@ -72,9 +75,9 @@ class Visits:
         self.keeps_expired = False  # for outcomes that were in time, but are still on their way
 
     def begin(self, number: int | str, index: int, key: int, split: int, time: float) -> bool:
-        """Whether it is recorded: past half of `max_open` waiting, an ever smaller share are."""
+        """Whether it is recorded."""
         self.routed += 1
-        if 2 - 2 * self._waiting / self._settings.max_open <= self.routed * _GOLDEN % 1:
+        if not self._has_room(time):
             self.unrecorded += 1
             self.has_given_up = True
             return False
@@ -93,6 +96,20 @@ class Visits:
             self._unexpired.append(row)
         if ends_stretch(len(self._keys), len(stretch.rows), self.routed - self._young_from):
             self._end_stretch()
+        return True
+
+    def _has_room(self, time: float) -> bool:
+        """Past half of `max_open`, a sample is recorded, so that the rest lasts to the end."""
+        half = self._settings.max_open / 2
+        if self._waiting < half:
+            return True
+        if (wait := self._settings.wait) is None:
+            return self.routed * _GOLDEN % 1 < 2 - self._waiting / half
+        self._credit = min(self._credit + max(time - self._sampled_at, 0) * half / wait, _BURST)
+        self._sampled_at = max(time, self._sampled_at)
+        if self._credit < 1 or self._waiting >= 2 * half:
+            return False
+        self._credit -= 1
         return True
 
     def _start_stretch(self, split: int) -> Stretch:
@@ -115,6 +132,7 @@ class Visits:
         """For a new duel: the next visit begins a short stretch. Gives its number."""
         self._end_stretch()
         self._young_from = self.routed
+        self.weights = UnitWeights()  # or regular users would start with next to none
         return self._next_stretch
 
     def set(self, row: Row, metric: int, value: float) -> None:
@@ -211,7 +229,16 @@ class Visits:
             for row in stretch.rows:
                 del self.rows[row.id]
 
-    _COUNTS = ("_waiting", "_young_from", "_next_stretch", "routed", "unrecorded", "has_given_up")
+    _COUNTS = (
+        "_waiting",
+        "_credit",
+        "_sampled_at",
+        "_young_from",
+        "_next_stretch",
+        "routed",
+        "unrecorded",
+        "has_given_up",
+    )
 
     def dump(self) -> Json:
         return {

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 from streamsel.service.client.sender import Sender
 from streamsel.service.mqtt.broker import Broker
+
+Topic: TypeAlias = Literal["observations", "outcomes", "candidates", "orders"]
 
 _MOST_WAITING = 100_000
 
@@ -20,10 +22,10 @@ class Publisher(Sender):
         self,
         broker: Broker | str,
         name: str,
-        topic: Literal["observations", "outcomes", "candidates"] = "observations",
+        topic: Topic = "observations",
     ) -> None:
-        if topic not in ("observations", "outcomes", "candidates"):
-            raise ValueError(f"topic must be observations, outcomes or candidates, not {topic!r}")
+        if topic not in get_args(Topic):
+            raise ValueError(f"topic must be one of {', '.join(get_args(Topic))}, not {topic!r}")
         super().__init__(broker, name, topic)
 
     async def send(self, item: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import math
 import secrets
 import threading
 import time
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from streamsel import Visit, checks
+from streamsel import Outcome, Visit, checks
 from streamsel.selection.rollout.split import Slice, Split
 from streamsel.selection.units import key_of
 from streamsel.service import protocol
@@ -34,6 +35,7 @@ class _Published(msgspec.Struct):
     champion: int
     slices: tuple[Slice, ...]
     candidates: dict[int, Any]
+    wait: float | None = None
 
     def __post_init__(self) -> None:
         if not {self.champion, *(each.index for each in self.slices)} <= self.candidates.keys():
@@ -101,23 +103,17 @@ class Router:
         self,
         visit: Visit[Any] | str,
         *,
-        loss: float | None = None,
-        reward: float | None = None,
+        loss: float | Outcome | None = None,
+        reward: float | Outcome | None = None,
         metrics: Mapping[str, float] | None = None,
     ) -> None:
         """As `Rollout.tell`, but the events are the daemon's to announce."""
         number = protocol.check_name(
             "a visit's id", visit.id if isinstance(visit, Visit) else visit
         )
-        given = {"loss": loss, "reward": reward}
-        told: Json = {name: checks.finite(name, n) for name, n in given.items() if n is not None}
-        if len(told) > 1 or not (told or metrics):
-            raise ValueError("give loss= or reward=, or metrics=, or one of the first and metrics=")
-        if metrics:
-            told["metrics"] = {
-                str(name): checks.finite(str(name), n) for name, n in metrics.items()
-            }
-        self._report({"visit": number, "time": time.time(), **told}, _MOST_WAITING)
+        self._report(
+            {"visit": number, "time": time.time(), **_told(loss, reward, metrics)}, _MOST_WAITING
+        )
 
     def _report(self, item: Json, most: int) -> None:
         if self._reporter.backlog < most:
@@ -165,6 +161,7 @@ class Router:
             await self._left.wait()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(reporter.flush(), self._patience)
+            await reporter.say_goodbye()
         finally:
             await reporter.close()
 
@@ -180,6 +177,22 @@ class Router:
         await asyncio.to_thread(self.__exit__)
 
 
+def _told(loss: Any, reward: Any, metrics: Mapping[str, Any] | None) -> Json:
+    """Only the daemon knows the guardrails, so every metric that is a number goes along."""
+    if not (loss is None or reward is None) or (
+        loss is None and reward is None and metrics is None
+    ):
+        raise ValueError("give loss= or reward=, or metrics=, or both")
+    told: Json = {}
+    for name, given in (("loss", loss), ("reward", reward)):
+        if given is not None:
+            outcome = given if isinstance(given, Outcome) else Outcome(given)
+            told[name] = checks.finite(name, outcome.value)
+            metrics = {**(outcome.metrics or {}), **(metrics or {})}
+    numeric = {str(name): n for name, n in (metrics or {}).items() if hasattr(n, "__float__")}
+    return told | {"metrics": {name: checks.finite(name, n) for name, n in numeric.items()}}
+
+
 class _Reporter(Sender):
     """It runs on the router's own thread. Other threads touch only `outbox` and `serving`."""
 
@@ -188,6 +201,7 @@ class _Reporter(Sender):
         self._handlers[f"{self._base}/split"] = self._on_split
         self._cache = cache
         self._has_heard = False
+        self._busy_at = -math.inf
         self.outbox: deque[Json] = deque()
         self.serving: _Serving | None = None
         if cache and cache.exists():
@@ -237,7 +251,16 @@ class _Reporter(Sender):
 
     def _send(self, link: Link) -> None:
         self._take_outbox()
+        self._tell_the_time()
         super()._send(link)
+
+    def _tell_the_time(self) -> None:
+        """Silence counts only once each router has reported past the end of its wait."""
+        wait = self.serving and self.serving.published.wait
+        if self._waiting:
+            self._busy_at = time.monotonic()
+        elif wait and time.monotonic() - self._busy_at > min(max(wait / 4, 0.25), 30):
+            self._queue({"time": time.time()})
 
     async def flush(self) -> None:
         self._take_outbox()

@@ -13,6 +13,8 @@ from typing import Any, Self
 from streamsel.service import protocol
 from streamsel.service.errors import ServiceError
 from streamsel.service.mqtt.broker import Broker
+from streamsel.service.mqtt.filters import undotted
+from streamsel.service.mqtt.limits import Limits
 from streamsel.service.mqtt.link import Link, connect, log, reconnecting
 from streamsel.snapshots import Json
 
@@ -55,6 +57,8 @@ class Sender:
         self._confirmed = self._sent = 0
         self._retry = Retry(0.5, 4)
         self._link: Link | None = None
+        # Never the id itself, which would take the session of a daemon with the same Broker.
+        self._client_id = f"{self._broker.client_id or 'client'}-{self.source}"
         self._task: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
 
@@ -70,11 +74,20 @@ class Sender:
         try:
             if kind is None or issubclass(kind, Exception):
                 await self.flush()
+                await self.say_goodbye()
             else:  # cancelled or interrupted: a moment for what is left, but no more
                 with contextlib.suppress(TimeoutError, ServiceError):
                     await asyncio.wait_for(self.flush(), 2)
         finally:
             await self.close()
+
+    async def say_goodbye(self) -> None:
+        """So that the daemon need not remember this source for long."""
+        if self._link and self._confirmed and not self._waiting:
+            self._link.publish(
+                self._topic, protocol.encode({"_source": self.source, "_last": True})
+            )
+            await self._link.drain()
 
     async def close(self) -> None:
         """At once."""
@@ -104,7 +117,7 @@ class Sender:
             "_source": self.source,
             "_seq": self._confirmed + len(self._waiting) + 1,
         }
-        text = json.dumps(numbered, separators=(",", ":"), allow_nan=False, default=_plain_number)
+        text = json.dumps(numbered, separators=(",", ":"), default=_plain_number)
         # The daemon could not read the number of such an item, and so never confirm it.
         if len(text) > protocol.MAX_PAYLOAD // 2:
             raise ValueError(f"an item cannot be larger than {protocol.MAX_PAYLOAD // 2:,} bytes")
@@ -119,8 +132,9 @@ class Sender:
         if self._link:
             self._link.wake()
 
-    async def _session(self) -> None:
-        async with connect(self._broker, f"client-{self.source}") as link:
+    async def _session(self, limits: Limits) -> None:
+        handlers = {undotted(topic): handler for topic, handler in self._handlers.items()}
+        async with connect(self._broker, self._client_id, limits) as link:
             await link.subscribe(list(self._handlers))
             self._link = link
             self._on_connect()
@@ -130,9 +144,10 @@ class Sender:
                 link.acknowledge(deliveries)
                 for delivery in deliveries:
                     try:
-                        self._handlers[delivery.topic](json.loads(delivery.payload))
-                    except (ValueError, LookupError, TypeError):
-                        log.warning("ignored a malformed message on %s", delivery.topic)
+                        if delivery.payload:  # else a retained one was cleared
+                            handlers[undotted(delivery.topic)](json.loads(delivery.payload))
+                    except (ValueError, LookupError, TypeError, RecursionError):
+                        log.warning("ignored a malformed message on %r", delivery.topic)
                 self._changed.set()
                 for topic, reason in link.refused:
                     raise ServiceError(f"the broker denied publishing on {topic}: {reason}")
@@ -142,8 +157,6 @@ class Sender:
         self._retry.reset()
 
     def _on_receipt(self, receipt: Json) -> None:
-        if "error" in receipt:
-            raise ServiceError(f"the daemon turned this client away: {receipt['error']}")
         for number, reason in dict(receipt.get("refused", ())).items():
             if number > self._confirmed:
                 log.warning("the daemon refused item %d: %s", number, reason)
@@ -156,18 +169,31 @@ class Sender:
             self._retry.reset()
 
     def _send(self, link: Link) -> None:
-        if self._sent and not link.unconfirmed and self._retry.is_due():
+        if self._sent and not link.outbox and self._retry.is_due():
             self._warn_of_silence(self._retry)
             self._sent = 0
-        unsent = deque(itertools.islice(self._waiting, self._sent, _ITEMS_IN_FLIGHT))
-        self._sent += len(unsent)
-        while unsent:
-            items: list[str] = []
-            size = 0
-            while unsent and len(items) < _ITEMS_A_MESSAGE and size < _BYTES_A_MESSAGE:
-                items.append(f'{unsent.popleft()[:-1]},"_confirmed":{self._confirmed}}}')
-                size += len(items[-1])
+        room = link.limits.room(self._topic) - 2
+        items: list[str] = []
+        size = 0
+        for text in itertools.islice(self._waiting, self._sent, _ITEMS_IN_FLIGHT):
+            self._sent += 1
+            item = self._fitted(text, room)
+            size += len(item) + 1
+            if items and (len(items) == _ITEMS_A_MESSAGE or size > min(room, _BYTES_A_MESSAGE)):
+                link.publish(self._topic, f"[{','.join(items)}]")
+                items = []
+                size = len(item)
+            items.append(item)
+        if items:
             link.publish(self._topic, f"[{','.join(items)}]")
+
+    def _fitted(self, text: str, room: int) -> str:
+        """Of an item that the broker would not take, only the number goes, to be refused."""
+        item = f'{text[:-1]},"_confirmed":{self._confirmed}}}'
+        if len(item) <= room:
+            return item
+        ids = {"_source": self.source, "_seq": self._confirmed + self._sent}
+        return protocol.encode(ids | {"_confirmed": self._confirmed, "_oversized": len(item)})
 
     def _warn_of_silence(self, retry: Retry) -> None:
         if retry.pause >= 4:
@@ -179,6 +205,8 @@ class Sender:
 
 
 def _plain_number(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
     if not hasattr(value, "tolist"):
         raise TypeError(f"{type(value).__name__} is not a JSON value")
     return value.tolist()

@@ -12,6 +12,10 @@ import msgspec
 
 from streamsel.service.errors import ConfigError
 
+_USUAL_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_ADDRESS = r"([\w-]{1,63}(\.[\w-]{1,63})*|\[[\da-f:]+\])(:\d{1,5})?"
+_URL = re.compile(rf"mqtts?://{_ADDRESS}/?|wss?://{_ADDRESS}(/[\w./~-]*)?")
+
 
 class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The `[broker]` table of a config; the client takes one too. See docs/operations.md."""
@@ -21,6 +25,7 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     protocol: Literal["5", "3.1.1"] = "5"
     keepalive: Annotated[int, msgspec.Meta(ge=1, le=65_535)] = 30
     client_id: Annotated[str, msgspec.Meta(pattern=r"\A[\w.-]{1,64}\Z")] | None = None
+    retain: bool = True
     username: str | None = None
     password_env: str | None = None
     password_file: str | None = None
@@ -33,16 +38,16 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         # No message repeats the url, which might hold a password.
         if "@" in self.url:
             raise ValueError("url cannot hold credentials: use username, and password_env")
-        if not re.fullmatch(
-            r"mqtts?://([\w-]{1,63}(\.[\w-]{1,63})*|\[[\da-f:]+\])(:\d{1,5})?/?", self.url
-        ):
-            raise ValueError("url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+        if not _URL.fullmatch(self.url):
+            raise ValueError(
+                "url must be mqtt://HOST[:PORT] or ws://HOST[:PORT][/PATH], or mqtts or wss for TLS"
+            )
         if not 0 < self.port < 65_536:
             raise ValueError("url must have a port from 1 to 65535")
         if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", self.prefix) or len(self.prefix) > 200:
             raise ValueError("prefix must be topic levels of letters, digits, '.', '_' and '-'")
         if not self.secure and (self.ca_file or self.cert_file or self.key_file):
-            raise ValueError("ca_file, cert_file and key_file need an mqtts:// url")
+            raise ValueError("ca_file, cert_file and key_file need an mqtts:// or wss:// url")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         if self.password_env and self.password_file:
@@ -53,12 +58,16 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if not (self.secure or self.plaintext_password or _is_loopback(self.host)):
                 raise ValueError(
                     "the password would cross the network unencrypted: "
-                    "use an mqtts:// url, or set plaintext_password = true"
+                    "use an mqtts:// or wss:// url, or set plaintext_password = true"
                 )
 
     @property
     def secure(self) -> bool:
-        return self.url.startswith("mqtts")
+        return self.url.startswith(("mqtts", "wss"))
+
+    @property
+    def websocket_path(self) -> str | None:
+        return (urlsplit(self.url).path or "/mqtt") if self.url.startswith("ws") else None
 
     @property
     def host(self) -> str:
@@ -66,8 +75,8 @@ class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def port(self) -> int:
-        port = urlsplit(self.url).port
-        return (8883 if self.secure else 1883) if port is None else port
+        url = urlsplit(self.url)
+        return _USUAL_PORTS[url.scheme] if url.port is None else url.port
 
     def password(self) -> str | None:
         if self.password_env:

@@ -1,6 +1,7 @@
 """Messages that have been read from the socket and not yet handled."""
 
 from collections import Counter, deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamsel.service.protocol import MAX_PAYLOAD
@@ -29,6 +30,9 @@ class Inbox:
 
     def __len__(self) -> int:
         return len(self._queue)
+
+    def __iter__(self) -> Iterator[Delivery]:
+        return iter(self._queue)
 
     def put(self, topic: str, payload: bytes, retained: bool, qos: int, mid: int) -> bool:
         """Whether to go on reading."""

@@ -14,11 +14,13 @@ from msgspec import Meta, Struct
 from streamsel import Grid, MRPScorer, Rollout, Selector, Sift, Strategy, Tree
 from streamsel.mrp.chain import MOST_HORIZON
 from streamsel.mrp.mappings.features import FeatureMapping
+from streamsel.selection.identity import name_of
 from streamsel.selection.rollout.settings import USUAL_SHARE
 from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
 from streamsel.service import protocol
 from streamsel.service.errors import ConfigError
 from streamsel.service.mqtt.broker import Broker
+from streamsel.service.mqtt.filters import check_filter
 
 _MAX_BYTES = 2**24
 _STRATEGY_KEYS = (
@@ -97,6 +99,8 @@ class ScorerConfig(Struct, forbid_unknown_fields=True):
     mappings: dict[str, Any] = msgspec.field(default_factory=dict)
     trees: dict[str, Any] = msgspec.field(default_factory=dict)
     trajectory: str | None = None
+    subscribe: str | Annotated[list[str], Meta(max_length=100)] | None = None
+    idle: Annotated[float, Meta(gt=0, le=1e12)] | None = None
     discount: Annotated[float, Meta(ge=0, lt=1)] | None = None
     horizon: Annotated[int, Meta(ge=1, le=MOST_HORIZON)] | None = None
     lookahead: int = 0
@@ -104,6 +108,11 @@ class ScorerConfig(Struct, forbid_unknown_fields=True):
     penalty: Literal["aic", "bic"] | Annotated[float, Meta(gt=0, lt=1)] | None = None
     max_states: int = 100_000
     max_trajectories: int = 1_000_000
+
+    @property
+    def patterns(self) -> list[str]:
+        given = [self.subscribe] if isinstance(self.subscribe, str) else self.subscribe or []
+        return [check_filter(pattern) for pattern in given]
 
     def build_mappings(self, path: str = "") -> dict[str, FeatureMapping]:
         built: dict[str, FeatureMapping] = {}
@@ -139,7 +148,7 @@ class RolloutConfig(Struct, forbid_unknown_fields=True):
     alpha: float | None = None
     margin: float | None = None
     loss_range: tuple[float, float] | Literal["none"] = (0.0, 1.0)
-    guardrails: dict[str, float] | None = None
+    guardrails: dict[str, float | tuple[float, float]] | None = None
     wait: float | None = None
     silent_loss: float | None = None
     silent_reward: float | None = None
@@ -157,6 +166,13 @@ class RolloutConfig(Struct, forbid_unknown_fields=True):
 
 
 NameConfig: TypeAlias = SelectorConfig | ScorerConfig | RolloutConfig
+
+
+def changes(old: list[Any], new: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The candidates that enter a list, and those that leave it."""
+    before, after = ({name_of(each): each for each in listed} for listed in (old, new))
+    entering = [each for name, each in after.items() if name not in before]
+    return entering, [each for name, each in before.items() if name not in after]
 
 
 class MetricsConfig(Struct, forbid_unknown_fields=True):
@@ -201,11 +217,7 @@ def parse(document: dict[str, Any], folder: Path) -> Config:
             raise ValueError(
                 "there is no [selectors.NAME], [scorers.NAME] or [rollouts.NAME] table"
             )
-    with _at("broker"):
-        broker = msgspec.convert(tables.broker, Broker)
-        files = [key for key in tables.broker if key.endswith("_file")]
-        paths = {key: str(folder / tables.broker[key]) for key in files}
-        broker = msgspec.structs.replace(broker, **paths)
+    broker = parse_broker(tables.broker, folder)
     names: dict[str, NameConfig] = {}
     parsers: dict[str, Callable[[object, str], NameConfig]] = {
         "selectors": _parse_selector,
@@ -219,6 +231,13 @@ def parse(document: dict[str, Any], folder: Path) -> Config:
                     raise ValueError("another table has this name already")
                 names[protocol.check_name("the name", name)] = parse_table(table, f"{kind}.{name}")
     return Config(broker, names, tables.metrics)
+
+
+def parse_broker(table: Any, folder: Path) -> Broker:
+    with _at("broker"):
+        broker = msgspec.convert(table, Broker)
+        paths = {key: str(folder / table[key]) for key in table if key.endswith("_file")}
+        return msgspec.structs.replace(broker, **paths)
 
 
 def _parse_selector(table: object, place: str) -> SelectorConfig:
@@ -249,7 +268,7 @@ def parse_scorer(table: object, place: str) -> ScorerConfig:
         config = msgspec.convert(table, ScorerConfig)
         config.build_mappings(f"{place}.")
         config.build()
-        if config.lookahead and config.trajectory is None:
+        if not config.patterns and config.lookahead and config.trajectory is None:
             raise ValueError("lookahead needs trajectory, the field that names each trajectory")
     return config
 

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from streamsel.service.errors import ConfigError
 from streamsel.service.protocol import Input, encode
 from streamsel.service.server.records import Records, Rows, Write
 from streamsel.service.server.sources import Sources
+from streamsel.service.server.troubles import Trouble
 from streamsel.snapshots import Json
 
 _MOST_ERRORS = 1000  # for one commit; the rest are only counted
@@ -24,11 +26,14 @@ _BYTES_A_FACT = 16  # of a checkpoint, that each fact in the journal pays for
 class Output:
     """`writes` are stored first, and the rest is published after. Topics lack the prefix."""
 
+    time: float
+    room: Callable[[str], int]  # the largest payload on a topic
     writes: list[Write] = field(default_factory=list)
     tickets: list[tuple[str, str]] = field(default_factory=list)
     receipts: list[tuple[str, str]] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)
     retained: list[tuple[str, str]] = field(default_factory=list)
+    troubles: list[Trouble] = field(default_factory=list)
     ticket_bytes: int = 0
 
 
@@ -37,6 +42,7 @@ class Hosted(ABC):
 
     kind: ClassVar[str]
     topics: ClassVar[tuple[str, ...]]
+    _output: Output  # of the commit that is under way
     counted: ClassVar[tuple[str, ...]] = ("events", "refused", "duplicates", "dropped")
 
     def __init__(self, name: str, config: Any, stored: Records) -> None:
@@ -44,8 +50,6 @@ class Hosted(ABC):
         self.config = config
         self._sources = Sources(name, stored)
         self._rows: list[Rows[Any, Any]] = [self._sources.rows]
-        self._output = Output()
-        self._time = 0.0
         journal = stored.get("journal", [])
         checkpoints = stored.get("checkpoint", [])
         latest: Json = next((r for r in reversed([*checkpoints, *journal]) if "counts" in r), {})
@@ -57,7 +61,7 @@ class Hosted(ABC):
         self._setup_changed = not stored
 
     @abstractmethod
-    def _take(self, topic: str, item: Json) -> None:
+    def _take(self, message: Input, item: Json) -> None:
         """Count one item, or raise a ValueError and count nothing."""
 
     @abstractmethod
@@ -68,8 +72,22 @@ class Hosted(ABC):
     def reconfigure(self, config: Any) -> None:
         """Take the changes that leave the stored state valid, and refuse the others."""
 
-    def due(self, clock: float, time: float) -> Input | None:
-        """What the passing of time calls for. `clock` runs only while the daemon is connected."""
+    def has_config(self, config: Any) -> bool:
+        return repr(config) == repr(self.config)
+
+    @property
+    def patterns(self) -> list[str]:
+        """The filters of devices' topics that it reads."""
+        return []
+
+    def start_run(self, mark: str) -> None:  # noqa: B027 (optional)
+        """At each start of the daemon, with a random text."""
+
+    def due(self, clock: float, time: float, is_behind: bool) -> Input | None:
+        """What the passing of time calls for. `clock` runs only while the daemon is connected.
+
+        While it `is_behind`, what seems overdue may be waiting in the inbox.
+        """
         return None
 
     def restart_timeouts(self) -> None:  # noqa: B027 (optional)
@@ -142,19 +160,27 @@ class Hosted(ABC):
             Write(self.name, "journal", None, keep=0),
         ]
 
-    def handle(self, message: Input, time: float, output: Output) -> None:
+    def begin(self, output: Output) -> None:
+        """Before the first message of a commit."""
         self._output = output
-        self._time = time
+
+    def handle(self, message: Input) -> None:
         if message.kind == "dropped":
             self._counts["dropped"] += int(message.payload)
-            return
-        if message.kind not in self.topics:
+            reason = "QoS 0 messages came faster than they were stored"
+            self._output.troubles.append(
+                Trouble(self.name, "dropped", reason, int(message.payload))
+            )
+        elif message.kind in self.topics:
+            self._handle_items(message, protocol.parse)
+        else:
             self._act(message)
-            return
+
+    def _handle_items(self, message: Input, parse: Callable[[bytes], list[Any]]) -> None:
         try:
-            items = protocol.parse(message.payload)
+            items = parse(message.payload)
         except ValueError as error:
-            self._refuse(message.kind, str(error))
+            self._refuse(message, str(error))
             return
         objects = sum(type(item) is dict for item in items)
         may_be_deep = protocol.count_brackets(message.payload) - objects >= protocol.MAX_DEPTH - 1
@@ -162,39 +188,48 @@ class Hosted(ABC):
             if type(item) is dict:
                 self._handle_item(message, place, item, may_be_deep)
             else:
-                self._refuse(message.kind, "an item must be a JSON object", item=place)
+                self._refuse(message, "an item must be a JSON object", item=place)
 
     def _handle_item(self, message: Input, place: int, item: Json, may_be_deep: bool) -> None:
         admitted = False
         try:
             if "_seq" in item or "_source" in item:
-                if not (admitted := self._sources.admit(item, self._time)):
+                if item.get("_last") is True and "_seq" not in item:
+                    self._finish(protocol.check_name("_source", item["_source"]))
+                    return
+                if not (admitted := self._sources.admit(item, self._output.time)):
                     self._counts["duplicates"] += 1
                     return
+                if "_oversized" in item:
+                    raise ValueError("the item is larger than the broker's limit for a packet")
             elif message.retained and not (message.kind == "outcomes" and item.get("trial")):
                 raise ValueError(
                     "a retained message comes again and again: it needs an id to count"
                 )
             if may_be_deep:
                 protocol.check_depth(item)
-            self._take(message.kind, item)
+            self._take(message, item)
         except ValueError as error:
             reason = str(error)[:300]
             ids = {key: item[key] for key in ("_source", "_seq") if admitted}
-            self._refuse(message.kind, reason, item=place, **ids)
+            self._refuse(message, reason, item=place, **ids)
             if admitted:
                 self._sources.note_refusal(item, reason)
 
-    def _refuse(self, topic: str, reason: str, **details: object) -> None:
+    def _finish(self, source: str) -> None:
+        self._sources.finish(source)
+
+    def _refuse(self, message: Input, reason: str, **details: object) -> None:
         self._counts["refused"] += 1
+        self._output.troubles.append(Trouble(self.name, "refused", reason))
         if len(self._output.errors) < _MOST_ERRORS:
-            error = {"topic": topic, "reason": reason, **details}
+            error = {"topic": message.topic[:300] or message.kind, "reason": reason, **details}
             self._output.errors.append((f"{self.name}/errors", encode(error)))
 
     def _announce(self, event: str, details: Json) -> str:
         self._counts["events"] += 1
         text = encode(
-            {"number": self._counts["events"], "event": event, "time": self._time, **details}
+            {"number": self._counts["events"], "event": event, "time": self._output.time, **details}
         )
         self._output.writes.append(Write(self.name, "event", text))
         return text
@@ -211,5 +246,5 @@ class Hosted(ABC):
                     f"{self.kind}s.{self.name}.{key} is now {brief(new)}, but the stored state "
                     f"was made with {brief(old)}. {advice}"
                 )
-        self._setup_changed |= repr(config) != repr(self.config)
+        self._setup_changed |= not self.has_config(config)
         self.config = config

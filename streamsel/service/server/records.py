@@ -7,6 +7,8 @@
     history        a rollout's
     event          until the broker has taken it
 
+Under the name "", the daemon keeps its client id, its filters and the names that it has announced.
+
 Each large collection, such as sources or trajectories, is a further kind, kept as `Segments`.
 """
 
@@ -51,6 +53,11 @@ class Segments:
         self._rows = sum(segment["size"] for segment in stored.get(kind, ()))
         self._unswept: list[Any] | None = None
         self._sweep: list[int] = []  # the sizes of its segments
+        self._is_outdated = False
+
+    def write_all_again(self) -> None:
+        """With the next writes, since the stored rows no longer fit."""
+        self._is_outdated = True
 
     def writes(
         self,
@@ -60,8 +67,12 @@ class Segments:
         unhurried: bool,
     ) -> list[Write]:
         """`dump` gives the rows of some keys. With `unhurried`, a sweep goes on to its end."""
-        if self._unswept is None and self._rows > 2 * len(keys) + _SPARE_ROWS:
+        is_half_stale = self._unswept is None and self._rows > 2 * len(keys) + _SPARE_ROWS
+        if self._is_outdated or is_half_stale:
+            unhurried |= self._is_outdated
+            self._is_outdated = False
             self._unswept = list(keys)
+            self._sweep = []
         due = dict.fromkeys(changed)
         if unswept := self._unswept:
             carried = len(unswept) if unhurried else 2 * len(changed)

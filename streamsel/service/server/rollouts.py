@@ -1,5 +1,6 @@
 """A rollout in the daemon: visits in, the split out."""
 
+import math
 from collections import OrderedDict
 from dataclasses import asdict
 from typing import Any, Self
@@ -9,30 +10,29 @@ import msgspec
 from streamsel import checks
 from streamsel.selection.identity import name_of
 from streamsel.selection.rollout.reading import read
-from streamsel.selection.rollout.roster import Roster
+from streamsel.selection.rollout.roster import UNKNOWN, Roster
 from streamsel.selection.rollout.standings import Gap, standings
 from streamsel.selection.rollout.traffic import Routing, Traffic
 from streamsel.selection.units import key_of
 from streamsel.service import protocol
-from streamsel.service.protocol import Candidate, Input, Visit, encode
-from streamsel.service.server.config import RolloutConfig
+from streamsel.service.protocol import Candidate, Input, Rollback, Share, Visit, Withdraw, encode
+from streamsel.service.server.config import RolloutConfig, changes
 from streamsel.service.server.hosted import Hosted
 from streamsel.service.server.records import Records, Write
+from streamsel.service.server.watermark import Watermark
 from streamsel.snapshots import Json, finite
 
 _LONGEST_HISTORY = 1000
-_CATCHING_UP = 5.0  # seconds after connecting, in which routers send what they have held
 
 
 class HostedRollout(Hosted):
     """Its facts are ["began", ...], ["told", ...] and ["passed", time].
 
     A change of the lineup is stored as a checkpoint, so that recovery never has to judge.
-    Its time is the latest that a router has reported, so that an outage expires no visit.
     """
 
     kind = "rollout"
-    topics = ("visits", "candidates")
+    topics = ("visits", "candidates", "orders")
     counted = (*Hosted.counted, "late")
     config: RolloutConfig
 
@@ -44,11 +44,10 @@ class HostedRollout(Hosted):
         self._traffic = traffic
         traffic.visits.keeps_expired = True
         self._facts: list[list[Any]] = []
-        self._now = 0.0
+        self._watermark = Watermark(traffic.settings.wait, self._notes.get("routers", {}))
         # Outcomes that one router reported before another did their visit.
         self._early: OrderedDict[str, list[list[Any]]] = OrderedDict()
         self._stored_split = self._published_split = traffic.lineup.split.number
-        self._connected_at: float | None = None
 
     @classmethod
     def new(cls, name: str, config: RolloutConfig, token: int) -> Self:
@@ -61,7 +60,6 @@ class HostedRollout(Hosted):
         traffic = Traffic.load(saved, Roster.load(saved["roster"], [], None))
         config = msgspec.convert(setup["config"], RolloutConfig)
         hosted = cls(name, config, setup["token"], traffic, stored)
-        hosted._now = saved["now"]
         hosted._early.update(saved["early"])
         for entry in stored.get("journal", ()):
             for fact in entry["facts"]:
@@ -74,34 +72,60 @@ class HostedRollout(Hosted):
         champions = name_of(old.champion), name_of(traffic.roster[traffic.lineup.champion])
         is_champion = name_of(getattr(config, "champion", None)) in champions
         self._adopt(config, {"share": True, "candidates": True, "champion": is_champion})
-        before, after = ({name_of(c): c for c in each.candidates} for each in (old, config))
-        for name, candidate in before.items():
-            index = traffic.roster.find(candidate, traffic.roster.held)
-            if name not in after and index in traffic.lineup.challengers:
+        entering, leaving = changes(old.candidates, config.candidates)
+        for candidate in leaving:
+            if traffic.roster.find(candidate, traffic.roster.held) in traffic.lineup.challengers:
                 traffic.withdraw(candidate)
         if config.share != old.share:
             traffic.set_share(config.share)
-        traffic.add([candidate for name, candidate in after.items() if name not in before])
+        traffic.add(entering)
 
-    def _take(self, topic: str, item: Json) -> None:
-        if topic == "candidates":
-            candidate = msgspec.convert(item, Candidate).candidate
+    def _take(self, message: Input, item: Json) -> None:
+        if message.kind == "visits":
+            self._take_visit(msgspec.convert(item, Visit), item.get("_source", ""))
+        elif message.kind == "orders":
+            self._obey(protocol.strictly(item, Withdraw | Rollback | Share))
+        else:
+            candidate = protocol.strictly(item, Candidate).candidate
             protocol.check_candidate(candidate)
             self._traffic.add([candidate])
-            return
-        visit = msgspec.convert(item, Visit)
-        time = (
-            self._time if visit.time is None else min(checks.finite("time", visit.time), self._time)
-        )
-        facts = [] if visit.unit is None else [self._beginning(visit, time)]
-        if not (facts and visit.loss is None and visit.reward is None and visit.metrics is None):
+
+    def _obey(self, order: Withdraw | Rollback | Share) -> None:
+        traffic = self._traffic
+        if isinstance(order, Rollback):
+            traffic.roll_back("by hand")
+        elif isinstance(order, Share):
+            traffic.set_share(order.share)
+        elif traffic.roster.find(order.candidate, traffic.roster.held) == UNKNOWN:
+            raise ValueError("that candidate is not in the running")
+        else:
+            traffic.withdraw(order.candidate)
+
+    def _take_visit(self, visit: Visit, source: str) -> None:
+        now = self._output.time
+        time = now if visit.time is None else min(checks.finite("time", visit.time), now)
+        facts = []
+        has_outcome = not (visit.loss is None and visit.reward is None and visit.metrics is None)
+        if visit.visit is None and (has_outcome or visit.unit is not None or visit.time is None):
+            raise ValueError("it needs the id of a visit, unless it only tells the time")
+        if visit.unit is not None:
+            facts.append(self._beginning(visit, time))
+        if has_outcome or (visit.visit and not facts):
             traffic = self._traffic
-            loss, values = read(
-                traffic.settings, traffic.scale, visit.loss, visit.reward, visit.metrics
-            )
-            facts.append(["told", time, visit.visit, loss, values, visit.reward is not None])
+            told = read(traffic.settings, traffic.scale, visit.loss, visit.reward, visit.metrics)
+            facts.append(["told", time, visit.visit, *told, visit.reward is not None])
         for fact in facts:
             self._record(fact)
+        if self._traffic.settings.wait:
+            self._pass(self._watermark.after(source, time))
+
+    def _pass(self, watermark: float) -> None:
+        if watermark > self._traffic.visits.deadline:
+            self._record(["passed", watermark])
+
+    def _finish(self, source: str) -> None:
+        super()._finish(source)
+        self._watermark.forget(source)
 
     def _beginning(self, visit: Visit, time: float) -> list[Any]:
         traffic = self._traffic
@@ -123,18 +147,17 @@ class HostedRollout(Hosted):
         for reason in ignored:
             self._counts["duplicates" if reason == "repeated" else "late"] += 1
         if has_news:
-            self._traffic.judge(self._now)
+            self._traffic.judge(self._output.time)
 
     def _apply(self, fact: list[Any]) -> tuple[list[str], bool]:
         """Gives the reason for each part that was ignored, and whether there is more to judge."""
         kind, time, *details = fact
-        self._now = max(self._now, time)
         ignored = []
         if kind == "began":
             ignored = self._begin(time, *details)
         elif kind == "told":
             ignored = self._tell(time, *details)
-        return ignored, self._traffic.advance(self._now)
+        return ignored, self._traffic.advance(time if kind == "passed" else -math.inf)
 
     def _begin(
         self, time: float, visit: str, index: int, key: int, split: int, routing: Routing
@@ -162,18 +185,20 @@ class HostedRollout(Hosted):
             return ["late"] * len(self._early.popitem(last=False)[1])
         return []
 
-    def due(self, clock: float, time: float) -> Input | None:
-        if self._connected_at is None:
-            self._connected_at = clock
-        is_due = clock > self._connected_at + _CATCHING_UP and self._traffic.deadline < time
+    def due(self, clock: float, time: float, is_behind: bool) -> Input | None:
+        self._watermark.tick(clock)
+        lineup = self._traffic.lineup
+        if lineup.probation and time > lineup.probation_ends:
+            return Input(self.name, "probation", b"")
+        have_all_left = not (self._watermark.times or is_behind)
+        is_due = have_all_left and time > self._traffic.visits.deadline
         return Input(self.name, "passed", b"") if is_due else None
-
-    def restart_timeouts(self) -> None:
-        self._connected_at = None
 
     def _act(self, action: Input) -> None:
         if action.kind == "passed":
-            self._record(["passed", self._time])
+            self._pass(self._output.time)
+        elif action.kind == "probation":
+            self._traffic.judge(self._output.time)
 
     def conclude(self) -> None:
         traffic = self._traffic
@@ -181,9 +206,11 @@ class HostedRollout(Hosted):
             text = self._announce(type(event).__name__, asdict(event))
             self._output.writes.append(Write(self.name, "history", text, keep=_LONGEST_HISTORY))
         traffic.events = []
+        if traffic.settings.wait:
+            self._notes["routers"] = dict(self._watermark.times)
         if traffic.lineup.split.number != self._published_split:
             self._published_split = traffic.lineup.split.number
-            self._output.retained += self.retained(self._time)
+            self._output.retained += self.retained(self._output.time)
         super().conclude()
 
     def retained(self, time: float) -> list[tuple[str, str]]:
@@ -191,6 +218,7 @@ class HostedRollout(Hosted):
         message = {
             "split": f"{self._token:x}-{split.number}",
             "time": time,
+            "wait": self._traffic.settings.wait,
             "salt": split.salt,
             "champion": split.champion,
             "slices": msgspec.to_builtins(split.slices),
@@ -215,7 +243,7 @@ class HostedRollout(Hosted):
             "unrecorded": traffic.visits.unrecorded,
             "unmatched": len(self._early),
             "measure": "reward" if traffic.has_rewards else "loss",
-            "guardrails": dict(traffic.settings.guardrails),
+            "guardrails": {name: each.allowance for name, each in traffic.settings.guardrails},
             "standings": listed,
         }
         return summary | super().summary()
@@ -234,7 +262,7 @@ class HostedRollout(Hosted):
         return super()._setup() | {"token": self._token}
 
     def _state(self) -> Json:
-        return self._traffic.dump() | {"now": self._now, "early": list(self._early.items())}
+        return self._traffic.dump() | {"early": list(self._early.items())}
 
 
 def _gap(gap: Gap | None) -> Json | None:

@@ -1,4 +1,4 @@
-"""A scorer in the daemon: observations in, scores out."""
+"""A scorer in the daemon: observations and devices' readings in, scores out."""
 
 from collections.abc import Hashable
 from typing import Any, Self
@@ -9,116 +9,278 @@ from streamsel.checks import brief
 from streamsel.mrp.mappings.features import read_label
 from streamsel.mrp.summary import summarize
 from streamsel.service.protocol import Input
+from streamsel.service.server import devices
 from streamsel.service.server.config import ScorerConfig
+from streamsel.service.server.devices import ABSENT
+from streamsel.service.server.heard import Heard
 from streamsel.service.server.hosted import Hosted
 from streamsel.service.server.records import Records, Segments, Write
+from streamsel.service.server.troubles import Trouble
 from streamsel.snapshots import Json
 
 MAX_LABEL = 256
+_MOST_LET_GO = 20_000  # in one commit
+_FREE_KEYS = "mappings trees subscribe idle penalty discount horizon max_states max_trajectories"
 
 
 class HostedScorer(Hosted):
     """Its facts are [trajectory, reward, fields...] for a step, and [trajectory] for an end.
 
-    A step that was refused is [trajectory, None].
+    A step that was not seen is [trajectory, None]. The rarer facts are objects: the "clock", a
+    device's "latest" value of a field, and a trajectory that was "let go".
     """
 
     kind = "scorer"
     topics = ("observations",)
+    counted = (*Hosted.counted, "skipped", "let_go")
     config: ScorerConfig
 
     def __init__(self, name: str, config: ScorerConfig, stored: Records) -> None:
         super().__init__(name, config, stored)
         self._scorer = config.build()
         self._read_fields()
-        self._facts: list[list[Any]] = []
+        self._facts: list[Any] = []
         self._trajectories = Segments(name, "trajectories", stored)
-        self._moved: set[Hashable] = set()  # trajectories, since the checkpoint
+        self._heard = Heard()
+        self._stored_clock = 0.0
+        self._last_tick: float | None = None
 
     @classmethod
     def recovered(cls, name: str, stored: Records) -> Self:
         hosted = cls(name, msgspec.convert(stored["setup"][-1]["config"], ScorerConfig), stored)
-        scorer = hosted._scorer
-        scorer.counter.load_windows(stored["checkpoint"][-1]["state"])
-        for segment in stored.get("trajectories", ()):
-            scorer.counter.load_trajectories(segment)
+        counter = hosted._scorer.counter
+        saved = stored["checkpoint"][-1]["state"]
+        counter.load_windows(saved["windows"])
+        segments = stored.get("trajectories", ())
+        for segment in segments:
+            counter.load_trajectories(segment)
+        hosted._heard.load(segment["heard"] for segment in segments)
+        hosted._heard.clock = saved["clock"]
         for entry in stored.get("journal", ()):
-            for trajectory, *step in entry["facts"]:
-                hosted._moved.add(trajectory)
-                if step == [None]:
-                    scorer.skip(trajectory)
-                elif step:
-                    observation = dict(zip(hosted._fields, step[1:], strict=True))
-                    scorer.update(observation, step[0], trajectory)
-                else:
-                    scorer.end(trajectory)
+            for fact in entry["facts"]:
+                hosted._apply(fact)
+        hosted._stored_clock = hosted._heard.clock
         return hosted
 
     def _read_fields(self) -> None:
         reader = self._scorer.counter.reader
         self._fields = sorted({*reader.number_fields, *reader.label_fields})
         self._labels = reader.label_fields
+        self._numbers = {self.config.reward, *reader.number_fields}
+        self._all_fields = {self.config.reward, *self._fields}
+        self._paths = [
+            name for name in (*self._all_fields, self.config.trajectory) if name and "." in name
+        ]
 
     def reconfigure(self, config: Any) -> None:
-        new = config.build_mappings() if isinstance(config, ScorerConfig) else {}
-        kept = all(new.get(name) == mapping for name, mapping in self._scorer.mappings.items())
-        free = dict.fromkeys(("penalty", "max_trajectories", "discount", "horizon", "trees"), True)
-        self._adopt(config, {"mappings": kept, **free})
-        self._scorer.penalty = config.build_penalty()
-        self._scorer.max_trajectories = config.max_trajectories
-        for name in new:
-            if name not in self._scorer.mappings:
-                self._scorer.add(name, new[name])
+        """Until it has counted anything, every key may change."""
+        old = self.config
+        is_new = not self._scorer.observations
+        keys = old.__struct_fields__ if is_new else _FREE_KEYS.split()
+        self._adopt(config, dict.fromkeys(keys, True))
+        if is_new and config != old:
+            self._scorer = config.build()
+            self._trajectories.write_all_again()
+        scorer = self._scorer
+        scorer.penalty = config.build_penalty()
+        scorer.max_trajectories = config.max_trajectories
+        renewed = list(scorer.set_aside) if config.max_states > old.max_states else []
+        scorer.counter.limit_states(config.max_states)
+        if (mappings := config.build_mappings()) != scorer.mappings or renewed:
+            scorer.counter.remap(mappings, renewed)
+            self._trajectories.write_all_again()
         self._read_fields()
 
-    def _take(self, topic: str, item: Json) -> None:
+    @property
+    def patterns(self) -> list[str]:
+        return self.config.patterns
+
+    def handle(self, message: Input) -> None:
+        if message.kind != "device":
+            super().handle(message)
+        elif not devices.is_document(message.payload):
+            try:
+                self._take_bare(message)
+            except ValueError as error:
+                self._refuse(message, str(error))
+        elif not message.retained:  # a copy of a reading of unknown age
+            self._handle_items(message, devices.parse)
+
+    def _take_bare(self, message: Input) -> None:
+        """A reward makes an observation, with the device's latest values of the other fields."""
+        found = devices.field_and_device(message.topic, message.pattern, self._all_fields)
+        if found is None:
+            self._pass_over(f"the topic {brief(message.topic)} names no field that is read")
+            return
+        field, device = found
+        _check_length("a device's name", device)
+        if field == self.config.reward:
+            if not message.retained:
+                self._take_reading(device, {field: devices.bare_value(message.payload)})
+            return
+        value = None  # if it cannot be read, the one before is out of date all the same
+        try:
+            text = devices.bare_value(message.payload)
+            _check_length(repr(field), text)
+            value = devices.as_meant(field, text, field in self._numbers)
+        finally:
+            self._make_room(device)
+            self._record({"latest": [device, field, value]})
+
+    def _take(self, message: Input, item: Json) -> None:
         """A refused step still breaks its trajectory's chain, and closes it if it was the last."""
-        trajectory = None
-        if field := self.config.trajectory:
-            _check_length(item, field)
-            if (trajectory := read_label(item, field)) is None:
-                raise ValueError(f"feature {field!r} is missing from {brief(item)}")
+        for path in self._paths:
+            if (value := devices.find(item, path)) is not ABSENT:
+                item[path] = value
+        trajectory = self._trajectory_of(message, item)
         ends = item.get("_end") is True
         try:
-            if self.config.reward in item or not ends:
-                self._step(item, trajectory)
-        except ValueError:
-            if trajectory in self._scorer.counter.trajectories.slots:
-                self._add_fact([trajectory, None])
-            raise
+            if self.config.reward in item and message.kind == "device":
+                self._take_reading(trajectory, item)
+            elif message.kind == "device" and not ends:
+                self._pass_over(
+                    f"a message on {brief(message.topic)} has no {self.config.reward!r}"
+                )
+            elif self.config.reward in item or not ends:
+                self._step(trajectory, item)
         finally:
             if ends:
-                self._scorer.end(trajectory)
-                self._add_fact([trajectory])
+                self._record([trajectory])
 
-    def _step(self, item: Json, trajectory: Hashable) -> None:
+    def _trajectory_of(self, message: Input, item: Json) -> Hashable:
+        trajectory: Hashable = None
+        if field := self.config.trajectory:
+            if (trajectory := read_label(item, field)) is None:
+                raise ValueError(f"feature {field!r} is missing from {brief(item)}")
+        elif message.kind == "device":
+            trajectory = devices.device_of(message.topic, message.pattern)
+        _check_length(repr(field) if field else "a device's name", trajectory)
+        return trajectory
+
+    def _take_reading(self, device: Hashable, item: Json) -> None:
+        values = dict(self._heard.latest.get(device, ()))
+        try:
+            for field in self._all_fields:
+                if field in item:
+                    values[field] = devices.as_meant(field, item[field], field in self._numbers)
+        except ValueError:
+            self._break_chain(device)
+            raise
+        if values[self.config.reward] is None:
+            self._break_chain(device)
+            self._pass_over(f"the reward {self.config.reward!r} is not available")
+        else:
+            self._step(device, values)
+
+    def _pass_over(self, reason: str) -> None:
+        """Other devices may share the topics. It is a trouble only while nothing counts."""
+        self._counts["skipped"] += 1
+        if not self._scorer.observations:
+            self._output.troubles.append(Trouble(self.name, "skipped", reason))
+
+    def _step(self, trajectory: Hashable, item: Json) -> None:
         reward = self.config.reward
         try:
             for field in self._labels:
-                _check_length(item, field)
+                _check_length(repr(field), item.get(field))
             if reward not in item:
                 raise ValueError(f"the reward {reward!r} is missing")
         except ValueError:
-            self._scorer.skip(trajectory)  # as `update` does for the steps that it refuses
+            self._break_chain(trajectory)
             raise
-        self._scorer.update(item, item[reward], trajectory)
-        self._add_fact([trajectory, item[reward], *map(item.get, self._fields)])
+        self._make_room(trajectory)
+        try:
+            self._scorer.update(item, item[reward], trajectory)
+        except ValueError:
+            if trajectory in self._scorer.counter.trajectories.slots:
+                self._note([trajectory, None])  # `update` has skipped the step
+            raise
+        self._note([trajectory, item[reward], *map(item.get, self._fields)])
 
-    def _add_fact(self, fact: list[Any]) -> None:
+    def _break_chain(self, trajectory: Hashable) -> None:
+        if trajectory in self._scorer.counter.trajectories.slots:
+            self._record([trajectory, None])
+
+    def _make_room(self, trajectory: Hashable) -> None:
+        times = self._heard.times
+        while len(times) >= self.config.max_trajectories and trajectory not in times:
+            self._let_go_of_oldest()
+
+    def _let_go_of_oldest(self) -> None:
+        self._counts["let_go"] += 1
+        self._record({"let go": next(iter(self._heard.times))})
+
+    def _record(self, fact: Any) -> None:
+        self._add_fact(fact)
+        self._apply(fact)
+
+    def _note(self, step: list[Any]) -> None:
+        """Of one that the scorer has taken already."""
+        self._add_fact(step)
+        self._heard.note(step[0])
+
+    def _add_fact(self, fact: Any) -> None:
+        if self._stored_clock != self._heard.clock:
+            self._stored_clock = self._heard.clock
+            self._facts.append({"clock": self._stored_clock})
         self._facts.append(fact)
-        self._moved.add(fact[0])
+
+    def _apply(self, fact: Any) -> None:
+        scorer = self._scorer
+        heard = self._heard
+        match fact:
+            case [trajectory]:
+                scorer.end(trajectory)
+                heard.forget(trajectory)
+            case [trajectory, None]:
+                scorer.skip(trajectory)
+                heard.note(trajectory)
+            case [trajectory, reward, *values]:
+                scorer.update(dict(zip(self._fields, values, strict=True)), reward, trajectory)
+                heard.note(trajectory)
+            case {"latest": [device, field, value]}:
+                heard.latest.setdefault(device, {})[field] = value
+                heard.note(device)
+            case {"let go": trajectory}:
+                scorer.counter.let_go(trajectory)
+                heard.forget(trajectory)
+            case {"clock": clock}:
+                heard.clock = clock
+
+    def due(self, clock: float, time: float, is_behind: bool) -> Input | None:
+        self._heard.clock += 0 if self._last_tick is None else clock - self._last_tick
+        self._last_tick = clock
+        return Input(self.name, "idle", b"") if self._has_idle else None
+
+    @property
+    def _has_idle(self) -> bool:
+        return self.config.idle is not None and self._heard.longest_silence > self.config.idle
 
     def _act(self, action: Input) -> None:
+        if action.kind == "idle":
+            for _ in range(_MOST_LET_GO):
+                if not self._has_idle:
+                    break
+                self._let_go_of_oldest()
+        elif action.kind == "review":
+            self._review()
+
+    def _review(self) -> None:
         announced = self._notes.get("best")
-        if action.kind == "review" and (best := self._scorer.best) != announced:
+        if (best := self._scorer.best) != announced:
             change = {"best": best, "previous": announced}
             self._announce("BestChanged", {**change, "observations": self._scorer.observations})
             self._notes["best"] = best
+        set_aside = self._scorer.set_aside
+        for name in set_aside.keys() - self._notes.get("set_aside", []):
+            reason = f"the mapping {name!r} has {set_aside[name]}: raise max_states, or mend it"
+            self._output.troubles.append(Trouble(self.name, "set aside", reason))
+        if set_aside or "set_aside" in self._notes:
+            self._notes["set_aside"] = sorted(set_aside)
 
     def summary(self) -> Json:
-        return (
-            summarize(self._scorer, self.config.discount, self.config.horizon) | super().summary()
-        )
+        summary = summarize(self._scorer, self.config.discount, self.config.horizon)
+        return summary | {"trajectories": len(self._heard.times)} | super().summary()
 
     def _take_facts(self) -> list[Any]:
         facts = self._facts
@@ -126,17 +288,19 @@ class HostedScorer(Hosted):
         return facts
 
     def _state(self) -> Any:
-        return self._scorer.counter.dump_windows()
+        return {"windows": self._scorer.counter.dump_windows(), "clock": self._heard.clock}
 
     def _checkpoint(self, unhurried: bool) -> list[Write]:
-        counter = self._scorer.counter
-        segments = self._trajectories.writes(
-            self._moved, counter.trajectories.slots, counter.dump_trajectories, unhurried
-        )
-        self._moved = set()
+        heard = self._heard
+
+        def dump(keys: list[Hashable]) -> Json:
+            return self._scorer.counter.dump_trajectories(keys) | {"heard": heard.dump(keys)}
+
+        segments = self._trajectories.writes(heard.changed, heard.times, dump, unhurried)
+        heard.changed = set()
         return super()._checkpoint(unhurried) + segments
 
 
-def _check_length(item: Json, field: str) -> None:
-    if type(label := item.get(field)) is str and len(label) > MAX_LABEL:
-        raise ValueError(f"{field!r} is longer than {MAX_LABEL} characters")
+def _check_length(what: str, label: object) -> None:
+    if type(label) is str and len(label) > MAX_LABEL:
+        raise ValueError(f"{what} is longer than {MAX_LABEL} characters")

@@ -1,7 +1,6 @@
 """A selector in the daemon: asks, outcomes, new candidates and timeouts."""
 
 import functools
-import itertools
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +10,6 @@ from typing import Any, Self
 import msgspec
 
 from streamsel import Event, Ignored, Promoted, Rejected, Selector
-from streamsel.checks import brief
 from streamsel.selection import recovery, snapshot
 from streamsel.selection.candidates import Candidates
 from streamsel.selection.facts import Fact, Left
@@ -19,8 +17,9 @@ from streamsel.selection.identity import is_copy, name_of
 from streamsel.selection.source import Source
 from streamsel.selection.state import State
 from streamsel.service import protocol
-from streamsel.service.protocol import Ask, Candidate, Input, Outcome, encode
-from streamsel.service.server.config import SelectorConfig
+from streamsel.service.protocol import Ask, Candidate, Extend, Input, Outcome, Withdraw, encode
+from streamsel.service.server import tickets
+from streamsel.service.server.config import SelectorConfig, changes
 from streamsel.service.server.hosted import Hosted
 from streamsel.service.server.records import Records, Rows, Write
 from streamsel.service.server.requests import Requests
@@ -30,6 +29,8 @@ MAX_CANDIDATES = 10_000
 _MOST_SHOWN = 20
 _REMEMBERED_EXPIRIES = 1000
 _MOST_TICKET_BYTES = 2**24  # for one commit
+_REPLY_BYTES = 900  # beside its trials, at most
+_TICKET_BYTES = 100  # beside its candidate
 _ROUTINE_REJECTIONS = ("outrun", "screened")  # one every few trials: not worth a message each
 
 _unpacked = msgspec.json.Decoder(list[Fact]).decode
@@ -37,7 +38,7 @@ _unpacked = msgspec.json.Decoder(list[Fact]).decode
 
 class HostedSelector(Hosted):
     kind = "selector"
-    topics = ("ask", "outcomes", "candidates")
+    topics = ("ask", "outcomes", "candidates", "orders")
     counted = (*Hosted.counted, "late")
     config: SelectorConfig
 
@@ -47,7 +48,7 @@ class HostedSelector(Hosted):
         """`token` is a random number that marks its trial ids, and `source` its first list."""
         super().__init__(name, config, stored)
         self._token = token
-        self._id_prefix = f"{token:x}-"
+        self._id_start = f"{token:x}"
         self._seed = token if config.seed is None else config.seed
         self._source = source  # in the order of the config
         self._requests = Requests(name, stored)
@@ -63,10 +64,8 @@ class HostedSelector(Hosted):
 
     @classmethod
     def new(cls, name: str, config: SelectorConfig, token: int) -> Self:
-        config = config.settled()
-        hosted = cls(name, config, token, _distinct(config), {})
-        if hosted._source or config.champion is not None:
-            hosted._host(config.build(hosted._source, hosted._seed))
+        hosted = cls(name, config, token, [], {})
+        hosted.reconfigure(config)
         return hosted
 
     @classmethod
@@ -104,26 +103,72 @@ class HostedSelector(Hosted):
         self._selector = selector
         selector.scheduler.state.journal = []
 
-    def reconfigure(self, config: Any) -> None:
-        if isinstance(config, SelectorConfig):
-            config = config.settled(self.config)
-        listed = self.config.candidates
-        appended = is_copy(getattr(config, "candidates", [])[: len(listed)], listed)
-        self._adopt(config, {"trial_timeout": True, "candidates": appended})
-        for candidate in config.candidates[len(listed) :]:
-            self._enter(candidate)
+    @property
+    def _runs(self) -> tickets.Runs:
+        runs: tickets.Runs = self._notes.get("runs", [])
+        return runs
 
-    def _take(self, topic: str, item: Json) -> None:
-        if topic == "outcomes":
+    def start_run(self, mark: str) -> None:
+        first = 1 + (self._selector.scheduler.state.issued if self._selector else 0)
+        oldest = min(self._since, default=first)
+        self._notes["runs"] = tickets.with_run(self._runs, mark, first, oldest)
+
+    def has_config(self, config: Any) -> bool:
+        if isinstance(config, SelectorConfig) and self._selector:
+            config = config.settled(self.config)
+        return super().has_config(config)
+
+    def reconfigure(self, config: Any) -> None:
+        """Until it has a candidate, every key may change."""
+        old = self.config
+        selector = self._selector
+        allowed = dict.fromkeys(old.__struct_fields__, True)
+        if isinstance(config, SelectorConfig):
+            config = config.settled(old if selector else None)
+            allowed = _allowed(old, config, selector) if selector else allowed
+        self._adopt(config, allowed)
+        if selector is None:
+            self._source = _distinct(config)
+            self._seed = self._token if config.seed is None else config.seed
+            if self._source or config.champion is not None:
+                self._host(config.build(self._source, self._seed))
+            return
+        selector.max_pending = config.max_pending
+        state = selector.scheduler.state
+        trials = max((config.budget or 0) - (state.budget or 0), 0)
+        if (cost := max((config.max_cost or 0) - (state.max_cost or 0), 0)) or trials:
+            selector.extend(trials, cost=cost)
+        entering, leaving = changes(old.candidates, config.candidates)
+        for candidate in entering:
+            self._enter(candidate)
+        for candidate in leaving:
+            is_in_service = config.champion is not None and is_copy(candidate, selector.champion)
+            if candidate in selector and not is_in_service:
+                selector.withdraw(candidate)
+
+    def _take(self, message: Input, item: Json) -> None:
+        if message.kind == "outcomes":
             if events := self._count(msgspec.convert(item, Outcome)):
                 self._report(events)
             return
-        if topic == "ask":
+        if message.kind == "ask":
             self._answer(msgspec.convert(item, Ask))
-        else:
-            self._enter(msgspec.convert(item, Candidate).candidate)
+        elif message.kind == "orders":
+            self._obey(protocol.strictly(item, Withdraw | Extend))
+        elif not self._enter(protocol.strictly(item, Candidate).candidate):
+            self._counts["duplicates"] += 1
         if self._selector:
             self._report(self._selector.take_events())
+
+    def _obey(self, order: Withdraw | Extend) -> None:
+        if (selector := self._selector) is None:
+            raise ValueError("there are no candidates yet")
+        if isinstance(order, Extend):
+            selector.extend(order.trials, cost=order.cost)
+        elif order.candidate in selector:
+            selector.withdraw(order.candidate)
+        else:
+            raise ValueError("that candidate is not in the running")
 
     def _count(self, outcome: Outcome) -> list[Event]:
         if (selector := self._selector) is None:
@@ -134,10 +179,8 @@ class HostedSelector(Hosted):
                 raise ValueError("an outcome needs a trial or a candidate")
             more = {"case": outcome.case, "unit": outcome.unit, "started": outcome.started}
             return selector.observe(outcome.candidate, **given, **more)
-        digits = outcome.trial.removeprefix(self._id_prefix)
-        if digits == outcome.trial or not digits.isdecimal():
-            raise ValueError(f"unknown trial {brief(outcome.trial)}: no such id was issued")
-        number = int(digits)
+        if (number := tickets.number_of(self._id_start, self._runs, outcome.trial)) is None:
+            return [Ignored(None, "late")]
         events = selector.expire(number) if outcome.lost else selector.tell(number, **given)
         self._since.pop(number, None)
         if number in self._expired.by_key:  # its first answer, which tells of too short a timeout
@@ -150,9 +193,10 @@ class HostedSelector(Hosted):
         protocol.check_name("worker", ask.worker)
         if self._output.ticket_bytes > _MOST_TICKET_BYTES:
             raise ValueError("too many trials are being sent at once: ask again")
+        topic = f"{self.name}/trials/{ask.worker}"
         key = encode([ask.worker, ask.request])
         if (trials := self._requests.get(key)) is None:
-            numbers, trials = self._issue(ask.n)
+            numbers, trials = self._issue(ask.n, self._output.room(topic) - _REPLY_BYTES)
             if numbers and ask.request is not None:
                 self._requests.keep(key, numbers, trials, self._since)
         timeout = self.config.trial_timeout
@@ -166,37 +210,43 @@ class HostedSelector(Hosted):
         )
         reply = f'{{"trials":{trials},{rest[1:]}'
         self._output.ticket_bytes += len(reply)
-        self._output.tickets.append((f"{self.name}/trials/{ask.worker}", reply))
+        self._output.tickets.append((topic, reply))
 
-    def _issue(self, count: int) -> tuple[list[int], str]:
-        numbers = []
+    def _issue(self, count: int, room: int) -> tuple[list[int], str]:
+        """No trial is charged that would not fit into the reply."""
+        numbers: list[int] = []
         texts = []
-        room = protocol.MAX_PAYLOAD - 2 * protocol.MAX_CANDIDATE
-        for trial in itertools.islice(
-            iter(self._selector.ask, None) if self._selector else (), count
-        ):
-            ticket = f"{self._id_prefix}{trial.id}"
+        selector = self._selector
+        while selector and len(numbers) < count and (candidate := selector.current) is not None:
+            if (size := len(encode(candidate)) + _TICKET_BYTES) > room and not numbers:
+                raise ValueError(
+                    f"a candidate of {size:,} bytes is too large for the broker: withdraw it"
+                )
+            if size > room or (trial := selector.ask()) is None:
+                break
+            ticket = tickets.ticket_of(self._id_start, self._runs, trial.id)
             numbers.append(trial.id)
             texts.append(
                 encode({"trial": ticket, "candidate": trial.candidate, "case": trial.case})
             )
             self._since[trial.id] = None
-            if (room := room - len(texts[-1])) < 0:
-                break
+            room -= len(texts[-1]) + 1
         return numbers, f"[{','.join(texts)}]"
 
-    def _enter(self, candidate: object) -> None:
+    def _enter(self, candidate: object) -> bool:
+        """Whether it is new."""
         protocol.check_candidate(candidate)
         if self._selector is None:
             self._source = [candidate]
             self._host(self.config.build(self._source, self._seed))
             self._setup_changed = True
         elif candidate in self._selector:
-            self._counts["duplicates"] += 1
+            return False
         elif self._selector.candidates_held >= MAX_CANDIDATES:
             raise ValueError(f"{MAX_CANDIDATES:,} candidates already wait or run")
         else:
             self._selector.add(candidate)
+        return True
 
     def _report(self, events: list[Event]) -> None:
         for event in events:
@@ -209,7 +259,7 @@ class HostedSelector(Hosted):
                 if isinstance(event, Promoted):
                     self._output.writes.append(Write(self.name, "promotion", text))
 
-    def due(self, clock: float, time: float) -> Input | None:
+    def due(self, clock: float, time: float, is_behind: bool) -> Input | None:
         """The input that expires the trials past their timeout, if there are any."""
         for number in reversed(self._since):
             if self._since[number] is not None:
@@ -221,7 +271,7 @@ class HostedSelector(Hosted):
             if since is None or since > limit:
                 break
             late.append(number)
-        return Input(self.name, "expire", encode(late).encode()) if late else None
+        return Input(self.name, "expire", encode(late).encode()) if late and not is_behind else None
 
     def restart_timeouts(self) -> None:
         self._since = dict.fromkeys(self._since)
@@ -249,7 +299,7 @@ class HostedSelector(Hosted):
         summary: Json = {
             "champion": None,
             "spent": 0,
-            "budget": self.config.budget,
+            "budget": self._selector.budget if self._selector else self.config.budget,
             "done": self._done,
         }
         if selector := self._selector:
@@ -307,6 +357,15 @@ class HostedSelector(Hosted):
             return None
         scheduler = self._selector.scheduler
         return recovery.checkpoint(scheduler) | {"outbox": snapshot.dump_outbox(scheduler)}
+
+
+def _allowed(old: SelectorConfig, new: SelectorConfig, selector: Selector[Any]) -> dict[str, bool]:
+    allowed = dict.fromkeys(("trial_timeout", "max_pending", "candidates"), True)
+    for key in ("budget", "max_cost"):
+        before, after = getattr(old, key), getattr(new, key)
+        allowed[key] = before == after or (None not in (before, after) and after > before)
+    is_promoted = old.champion is not None and new.champion == selector.champion
+    return allowed | {"champion": is_promoted or new.champion == old.champion}
 
 
 def _distinct(config: SelectorConfig) -> list[Any]:

@@ -16,7 +16,7 @@ from streamsel.service.errors import StoreError
 from streamsel.service.server import database
 from streamsel.service.server.database import Row, Seal
 from streamsel.service.server.engine import Engine
-from streamsel.service.server.records import Write
+from streamsel.service.server.records import Records, Write
 from streamsel.snapshots import Json
 
 log = logging.getLogger("streamsel")
@@ -56,12 +56,16 @@ def _engine(rows: list[Row]) -> Engine:
     return Engine(stored)
 
 
-def read_status(folder: Path) -> Json:
-    """Every name as of the last commit, whether or not a daemon runs."""
+def look_at(folder: Path) -> _Contents:
+    """As of the last commit, whether or not a daemon runs."""
     with database.errors("read", folder):
         if not database.exists(folder):
             raise StoreError(f"{folder} is not a state folder: it has no {database.FILE}")
-        _, rows, engine = _read(folder)
+        return _read(folder)
+
+
+def read_status(folder: Path) -> Json:
+    _, rows, engine = look_at(folder)
     status: Json = {"selectors": {}, "scorers": {}, "rollouts": {}}
     for name, hosted in sorted(engine.hosted.items()):
         status[f"{hosted.kind}s"][name] = hosted.summary()
@@ -163,12 +167,24 @@ class Store:
                 db.execute("UPDATE seal SET seal = ?", (self._seal.packed(),))
             db.execute("PRAGMA wal_checkpoint(FULL)")  # a copy of the main file alone must show it
 
-    def remember(self, kind: str, value: str) -> str:
-        """The value first stored as this kind, which is `value` if there was none."""
-        if kind not in self._own:
-            self.commit([Write(_DAEMON, kind, value)])
+    def recall(self, kind: str) -> Any:
+        """Of what is the daemon's own. None if there is none."""
+        return self._own.get(kind)
+
+    def remember(self, kind: str, value: Any) -> None:
+        if value != self._own.get(kind):
+            self.commit([Write(_DAEMON, kind, value, keep=1)])
             self._own[kind] = value
-        return str(self._own[kind])
+
+    def records(self, name: str) -> Records:
+        """As a restart would find them."""
+        query = "SELECT record FROM records WHERE id = ?"
+        with database.errors("read", self._folder):
+            return {
+                kind: [json.loads(self._db.execute(query, (n,)).fetchone()[0])[2] for n in numbers]
+                for (owner, kind), numbers in self._ids.items()
+                if owner == name and numbers
+            }
 
     def commit(self, writes: list[Write]) -> list[tuple[int, str, str]]:
         """In one transaction. Gives the id, topic and payload of each event among them."""

@@ -17,7 +17,7 @@ from streamsel.sequential.live_duel import LOSS
 from streamsel.snapshots import Json
 
 _MOST_HELD = 100_000
-_DELAY_FADES = 0.1  # seconds, for each second that passes
+_FEW = 5
 
 
 class _Row(NamedTuple):
@@ -37,8 +37,9 @@ class TimedDuels:
         self._weights = UnitWeights()
         self._arrivals = 0
         self._stretches = 0
-        self._newest: float | None = None  # of the start times
-        self._delay = 0.0  # the longest of late, by which an outcome was behind that
+        self._starts: list[float] = []  # a heap of the latest few
+        self._delays: list[float] = []  # and of the most by which an outcome was behind, of late
+        self._earlier_delay = 0.0
 
     def takes(self, outcome: Outcome) -> bool:
         """After the first that it takes, it takes all: one duel must not use its alpha twice."""
@@ -47,27 +48,34 @@ class TimedDuels:
     def add(self, index: int, loss: float, outcome: Outcome) -> None:
         self._arrivals += 1
         if (started := outcome.started) is None:
-            started = self._newest or 0.0
-        elif self._newest is None or started > self._newest:
-            passed = 0 if self._newest is None else started - self._newest
-            self._delay = max(self._delay - _DELAY_FADES * passed, 0)
-            self._newest = started
+            started = max(self._starts, default=0.0)
         else:
-            self._delay = max(self._delay, self._newest - started)
+            self._note_start(started)
         unit = f"\0{self._arrivals}" if outcome.unit is None else outcome.unit
         heapq.heappush(self._held, _Row(started, self._arrivals, index, key_of("", unit), loss))
         while self._held and self._is_due(self._held[0]):
             self._take(heapq.heappop(self._held))
 
+    def _note_start(self, started: float) -> None:
+        """The largest few are passed over, so that a wrong clock stalls nothing."""
+        _keep_largest(self._starts, started)
+        if not self._arrivals % LEAST_PATIENCE:
+            self._earlier_delay = self._delays[0] if self._delays else 0.0
+            self._delays = []
+        _keep_largest(self._delays, max(self._starts[0] - started, 0))
+
     def open(self, challenger: Candidate) -> None:
-        """Its duel takes the requests that begin from now on."""
+        """A later duel takes only the requests that begin from now on, and not those behind it."""
         if challenger.duel and not challenger.live:
-            self._stages.go_live(challenger, [self._newest or 0.0, self._arrivals])
+            since = [self._starts[0] if self._starts else 0.0, self._arrivals]
+            self._stages.go_live(challenger, since if challenger.tally.n > 1 else [])
+            self._weights = UnitWeights()  # or regular users would start with next to none
 
     def _is_due(self, row: _Row) -> bool:
-        if self._newest is None or len(self._held) > _MOST_HELD:
+        if not self._starts or len(self._held) > _MOST_HELD:
             return True
-        return self._arrivals > LEAST_PATIENCE and row.started <= self._newest - 2 * self._delay
+        delay = max(self._earlier_delay, self._delays[0] if len(self._delays) == _FEW else 0)
+        return self._arrivals > LEAST_PATIENCE and row.started <= self._starts[0] - 2 * delay
 
     def _take(self, row: _Row) -> None:
         self._stretch.append(row)
@@ -90,7 +98,7 @@ class TimedDuels:
             is_fresh = np.array([list(row[:2]) > challenger.live_from for row in stretch])
             columns = (column[is_fresh] for column in (indexes, keys, weights, losses))
             if visits := visits_of(stages.champion.index, index, *columns):
-                duel.add(LOSS, self._stretches, visits, worst=0.0)  # none is lost
+                duel.add(LOSS, self._stretches, visits, bad_loss=0.0)  # none is lost
                 if decision := duel.decide():
                     stages.conclude(challenger, decision)
 
@@ -98,11 +106,17 @@ class TimedDuels:
         return {
             "rows": [list(map(list, rows)) for rows in (self._held, self._stretch)],
             "weights": self._weights.dump(),
-            "counts": [self._arrivals, self._stretches, self._newest, self._delay],
+            "counts": [self._arrivals, self._stretches, self._earlier_delay],
+            "heaps": [list(self._starts), list(self._delays)],
         }
 
     def load(self, saved: Json) -> None:
         self._held, self._stretch = ([_Row(*row) for row in rows] for rows in saved["rows"])
         self._keys = {row.key for row in self._stretch}
         self._weights.load(saved["weights"])
-        self._arrivals, self._stretches, self._newest, self._delay = saved["counts"]
+        self._arrivals, self._stretches, self._earlier_delay = saved["counts"]
+        self._starts, self._delays = map(list, saved["heaps"])
+
+
+def _keep_largest(heap: list[float], value: float) -> None:
+    (heapq.heappush if len(heap) < _FEW else heapq.heappushpop)(heap, value)

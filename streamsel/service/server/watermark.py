@@ -1,0 +1,36 @@
+"""The time up to which all of a rollout's routers have reported. Only before it is silence sure.
+
+A router that is cut off holds its outcomes. Were its visits to expire meanwhile, the candidate
+that converts sooner would look better.
+"""
+
+_LEAST_PATIENCE = 600.0  # seconds, for a router that is quiet while others report
+_PATIENCE_IN_WAITS = 2
+_MOST_ROUTERS = 1000
+
+
+class Watermark:
+    def __init__(self, wait: float | None, times: dict[str, float]) -> None:
+        self._patience = max(_LEAST_PATIENCE, _PATIENCE_IN_WAITS * (wait or 0))
+        self.times = dict(times)  # by source, of those that have not said goodbye
+        self._clock = 0.0  # the daemon's, which runs only while it is connected
+        self._heard: dict[str, float] = {}  # on that clock
+
+    def after(self, source: str, time: float) -> float:
+        """The watermark, now that a source has reported up to `time`."""
+        self.times[source] = max(self.times.pop(source, time), time)
+        self._heard.pop(source, None)
+        first = next(iter(self.times))  # which has been quiet the longest
+        quiet = self._clock - self._heard.get(first, self._clock)
+        if quiet > self._patience or len(self.times) > _MOST_ROUTERS:
+            self.forget(first)
+        return min(self.times.values())
+
+    def tick(self, clock: float) -> None:
+        self._clock = clock
+        for source in self.times.keys() - self._heard.keys():
+            self._heard[source] = clock
+
+    def forget(self, source: str) -> None:
+        self.times.pop(source, None)
+        self._heard.pop(source, None)
