@@ -20,6 +20,13 @@ from tests.service.rig import Rig, stop
 
 BROKER = "allow_anonymous true\nmax_queued_messages 1000000\nmax_inflight_messages 1000"
 SCORER = '[scorers.s]\nreward = "r"\nmappings.x = { x = [1, 2] }\n'
+DEVICES = """
+[scorers.s]
+subscribe = "tele/+/#"
+reward = "ENERGY.Power"
+mappings.volts = { "ENERGY.Voltage" = [225, 235] }
+"""
+READING = {"Time": "2024-01-17T18:59:50", "ENERGY": {"Total": 1.956, "Power": 9, "Voltage": 231}}
 MESSAGES = 30_000
 
 
@@ -47,7 +54,7 @@ def preload(rig, messages):
     sent.wait_for_publish(120)
 
 
-async def bare_rate(protocol):
+async def bare_rate(protocol, payload=None):
     session = {"clean_session": False}
     if protocol == "5":
         expiry = aiomqtt.client.Properties(aiomqtt.client.mqtt.PacketTypes.CONNECT)
@@ -60,7 +67,7 @@ async def bare_rate(protocol):
     with new_rig() as rig:
         async with client(rig.port, identifier="bare", **session) as bare:
             await bare.subscribe("streamsel/bare", 1)
-        preload(rig, [("bare", {"trial": "0123456789ab-1", "loss": 0})] * MESSAGES)
+        preload(rig, [("bare", payload or {"trial": "0123456789ab-1", "loss": 0})] * MESSAGES)
         async with client(rig.port, identifier="bare", **session) as bare:
             start, count = time.perf_counter(), 0
             async for _ in bare.messages:
@@ -103,6 +110,25 @@ def daemon_rate(protocol, selectors, each):
         start = time.perf_counter()
         tap.next()
         return len(outcomes) / (time.perf_counter() - start)
+
+
+def device_rate(protocol, is_bare):
+    """Messages a second from 1,000 devices, from connecting to the state that has them all."""
+    with new_rig() as rig:
+        rig.configure(DEVICES, f'protocol = "{protocol}"')
+        stop(rig.start_daemon())
+        tap = rig.tap("_daemon/+")
+        for n in range(MESSAGES):
+            field = ("Voltage", "Power")[n % 2]
+            topic, payload = (f"ENERGY/{field}", n % 300) if is_bare else ("SENSOR", READING)
+            sent = tap.client.publish(f"tele/plug{n // 2 % 1000}/{topic}", json.dumps(payload), 1)
+        sent.wait_for_publish(120)
+        states = rig.tap("s/state")
+        rig.start_daemon(wait=False)
+        tap.next(lambda presence: presence["online"])
+        start = time.perf_counter()
+        states.next(lambda state: state["observations"] == MESSAGES // (1 + is_bare))
+        return MESSAGES / (time.perf_counter() - start)
 
 
 def echo(port, ready):
@@ -172,6 +198,21 @@ def rates():
         print(f"MQTT {protocol}, bare loop: {bare:,.0f} messages a second")
         for (selectors, each), rate in zip(shapes, ours, strict=True):
             print(f"  {selectors} selectors, {each} a message: {rate:,.0f}, {rate / bare:.2f}x")
+
+
+@main.command()
+def devices():
+    """The best of three rounds of each."""
+    for protocol in ("5", "3.1.1"):
+        rounds = [
+            [asyncio.run(bare_rate(protocol, READING)), *(device_rate(protocol, b) for b in (0, 1))]
+            for _ in range(3)
+        ]
+        bare, as_json, as_values = map(max, zip(*rounds, strict=True))
+        print(
+            f"MQTT {protocol}: bare loop {bare:,.0f} a second; JSON {as_json:,.0f}, "
+            f"{as_json / bare:.2f}x; bare values {as_values:,.0f}, {as_values / bare:.2f}x"
+        )
 
 
 @main.command()

@@ -31,13 +31,13 @@ class Routes:
                 if spelling == pattern or spelling not in listeners:
                     self._matcher[spelling] = spelling, names
 
-    def filters(self, has_wildcards: bool, others: list[str]) -> list[str]:
+    def filters(self, has_wildcards: bool) -> list[str]:
         """With many names, wildcards stand for them. Other daemons' messages are then ignored."""
         own = list(self.own)
         if has_wildcards and len(own) + len(self._patterns) > _MOST_FILTERS:
             shapes = {(n, kind) for name, kind in self.own.values() for n in {0, name.count(".")}}
             own = [f"{self._prefix}/{'+/' * dots}+/{kind}" for dots, kind in sorted(shapes)]
-        return without_overlaps([*others, *own, *self._patterns])
+        return without_overlaps([*own, *self._patterns])
 
     def own_route(self, topic: str) -> tuple[str, str] | None:
         return self._delivered.get(topic)

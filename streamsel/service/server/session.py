@@ -72,7 +72,7 @@ class Session:
         link = self._link
         routes = self._served.routes
         presence = self._served.presence.pattern(link.limits.wildcards)
-        wanted = routes.filters(link.limits.wildcards, [presence])
+        wanted = list(dict.fromkeys([presence, *routes.filters(link.limits.wildcards)]))
         before = self._store.recall("filters") or []
         # An ACL that was written for fewer topics must go on working.
         await link.subscribe(wanted, [presence, *(t for t in wanted if t.endswith("/orders"))])
