@@ -21,7 +21,7 @@ EXAMPLES = {
     "prompts": "step by step",
     "drifting_stream": "LogisticRegression replaces",
     "web_service": "'one-click': 0.95",
-    "daemon": 'Champion: ["empty_server_form_handler"',
+    "daemon": "f1 has died: after 3,000 readings the best mapping is f9",
 }
 ENVIRONMENT = {
     **os.environ,
