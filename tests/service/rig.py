@@ -55,7 +55,7 @@ class Rig:
             f"log_dest none\npersistence true\npersistence_location {self.folder}/\n{settings}\n"
         )
         self.broker = self.spawn([MOSQUITTO, "-c", conf])
-        eventually(lambda: listens(self.port))
+        eventually(lambda: listens(self.port) or self.broker.poll() is not None)
 
     def configure(self, tables, broker=""):
         (self.folder / "service.toml").write_text(

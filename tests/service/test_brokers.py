@@ -208,6 +208,8 @@ def test_a_lost_queue_is_reported(rig):
 def test_websockets(rig):
     port = free_port()
     rig.start_broker(OPEN + f"listener {port} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4")
+    if rig.broker.poll() is not None:
+        pytest.skip("this build of Mosquitto has no WebSockets")
     rig.url = f"ws://127.0.0.1:{port}/mqtt"
     rig.configure(SCORER + SELECTOR)
     rig.start_daemon()
