@@ -15,7 +15,7 @@ import streamsel as ss
 from tests.service.rig import Rig
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = {
     "canary": "deploy v2-rc2",
     "prompts": "step by step",
@@ -44,7 +44,9 @@ def as_script(page):
             yield code
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: str(p.relative_to(ROOT))
+)
 def test_page(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     with contextlib.closing(Rig(tmp_path)) as rig:
