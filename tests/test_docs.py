@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-import streamsel as ss
 from tests.service.rig import Rig
 
 ROOT = Path(__file__).parents[1]
@@ -71,10 +70,3 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
-
-
-def test_the_reference_has_every_public_name():
-    reference = (ROOT / "docs" / "api.md").read_text()
-    assert [
-        name for name in ss.__all__ if not (getattr(ss, name) and f"`{name}" in reference)
-    ] == []

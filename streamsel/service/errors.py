@@ -1,5 +1,15 @@
 class ServiceError(Exception):
-    """Something that waiting will not mend. Its message is meant for the operator."""
+    """Something that waiting will not mend. Its message is meant for the operator.
+
+    Examples
+    --------
+    >>> from streamsel.service import Broker
+    >>> try:
+    ...     Broker(username="worker", password_file="no-such-file").password()
+    ... except ServiceError as error:
+    ...     print(error)
+    broker.password_file cannot be read: No such file or directory
+    """
 
     exit_code = 1
 

@@ -9,10 +9,14 @@ from click.testing import CliRunner
 from streamsel.cli import main
 
 
-def test_demo_runs_both_halves():
+def test_demo_runs_every_part():
     output = CliRunner().invoke(main, ["demo"], catch_exceptions=False).output
     low, high, exact = map(float, re.search(r"(\S+) to (\S+)\)\nExact.* (\S+)", output).groups())
     assert low <= exact <= high < 0.3
+    saved, own, best = re.search(
+        r"(?s)\((\d+)%\).*?rate is (\S+), and the lowest (\S+)", output
+    ).groups()
+    assert (int(saved) > 80, own) == (True, best)
     assert "Best mapping: previous flow" in output
 
 

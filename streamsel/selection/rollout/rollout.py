@@ -29,7 +29,20 @@ _WEEK = 7 * 86_400.0
 
 
 class Visit(NamedTuple, Generic[C]):
-    """Serve this request with `candidate`. Keep the visit or its id, to tell its outcome by."""
+    """One request, as `Rollout.route` gives it.
+
+    Attributes
+    ----------
+    id
+        Keep it, or the visit itself, to tell the outcome by.
+    candidate
+        Who is to serve the request.
+
+    Examples
+    --------
+    >>> Rollout("live").route("user-17")
+    Visit(id=1, candidate='live')
+    """
 
     id: Any
     candidate: C

@@ -10,7 +10,25 @@ from streamsel.sequential.live_duel import LOSS, LiveDuel
 
 
 class Gap(NamedTuple):
-    """A candidate's mean less the champion's, with an interval that may be read at any time."""
+    """A candidate's mean less the champion's, on visits of the same time.
+
+    Attributes
+    ----------
+    size
+        The estimate.
+    low, high
+        An interval that may be read at any time. An end is infinite while nothing bounds it.
+
+    Examples
+    --------
+    >>> from streamsel import Rollout
+    >>> rollout = Rollout("live", ["new"], guardrails={"ms": 20})
+    >>> for user in range(500):
+    ...     visit = rollout.route(user)
+    ...     events = rollout.tell(visit, metrics={"ms": {"live": 100, "new": 105}[visit.candidate]})
+    >>> round(rollout.standings()[1].guardrails["ms"].size)
+    5
+    """
 
     size: float
     low: float
@@ -19,12 +37,26 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RolloutStanding(Standing):
-    """A `Standing`, with the candidate's `share` of the units.
+    """A `Standing` in a rollout.
 
-    `role` is "champion", "challenger", "waiting" for room, or "former" champion. `gap` is in the
-    reward if you gave rewards, and else in the loss; `guardrails` has a gap for each of those.
-    A gap is None until both sides have outcomes in it. `mismatch` is "traffic" or "outcomes" while
-    they do not match the split.
+    Attributes
+    ----------
+    role
+        "champion", "challenger", "waiting" for room, or "former" champion.
+    share
+        Of the units.
+    gap
+        In the reward if you gave rewards, and else in the loss. None until it has a value.
+    guardrails
+        Such a gap for each of them, by name.
+    mismatch
+        "traffic" or "outcomes", while those do not match the split.
+
+    Examples
+    --------
+    >>> from streamsel import Rollout
+    >>> [(each.role, each.share) for each in Rollout("live", ["new"]).standings()]
+    [('champion', 0.9), ('challenger', 0.1)]
     """
 
     share: float = 0.0

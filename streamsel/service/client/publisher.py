@@ -13,9 +13,31 @@ _MOST_WAITING = 100_000
 
 
 class Publisher(Sender):
-    """Use it in `async with`. Items count in the order sent. See docs/daemon.md.
+    """Sends items to the daemon, so that each counts once and in order. Use it in `async with`.
 
-    `refused` holds the number and reason of the latest items that the daemon found invalid.
+    Parameters
+    ----------
+    broker
+        A url or a `Broker`.
+    name
+        Of the scorer, selector or rollout.
+    topic
+        What the items are.
+
+    Attributes
+    ----------
+    refused
+        The number and reason of each of the latest items that the daemon found invalid.
+
+    Examples
+    --------
+    >>> async def send_readings():
+    ...     async with Publisher(url, "rooms") as publisher:
+    ...         await publisher.send({"light": 1, "kwh": 0.4})
+    ...         await publisher.send({"light": 0})
+    ...     return list(publisher.refused)
+    >>> asyncio.run(send_readings())
+    [(2, "the reward 'kwh' is missing")]
     """
 
     def __init__(

@@ -55,12 +55,22 @@ class Router:
 
     Parameters
     ----------
+    broker
+        A url or a `Broker`.
     default
         Who serves until the first split has come. Without it or a `cache`, entering waits for that.
     cache
         A file for the last split, so that a process which starts in an outage routes as before.
     patience
         The seconds for which leaving waits until the daemon has stored all reports.
+
+    Examples
+    --------
+    >>> with Router(url, "checkout") as router:
+    ...     visit = router.route("user-17")
+    ...     router.tell(visit, reward=1)
+    >>> visit.candidate
+    'live'
     """
 
     def __init__(

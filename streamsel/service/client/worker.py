@@ -37,11 +37,27 @@ async def work(
 ) -> int:
     """Run the trials of the selector `name` until it is done. Gives how many ran here.
 
-    The function may be async; a plain one runs on a thread, `concurrency` at once. `catch`,
-    `retries` and `backoff` are those of `Selector.run`. After any other error its trial is
-    reported as lost, the other outcomes are delivered, and the error ends the loop. A call that
-    outlasts the selector's `trial_timeout` is logged and no longer waited for. With `until_idle`
-    the loop also ends when the selector has no challenger left.
+    Parameters
+    ----------
+    broker
+        A url or a `Broker`.
+    loss, reward
+        One of them: a function of a trial. It may be async; a plain one runs on a thread. A call
+        that outlasts the selector's `trial_timeout` is logged and no longer waited for.
+    worker
+        Its name at the broker. By default a random one.
+    concurrency
+        How many trials run at once.
+    until_idle
+        Whether to end, too, when the selector has no challenger left.
+    catch, retries, backoff
+        As for `Selector.run`. After any other error its trial is reported as lost, the other
+        outcomes are delivered, and the error ends the loop.
+
+    Examples
+    --------
+    >>> asyncio.run(work(url, "prompts", reward=lambda trial: trial.candidate == "terse"))
+    20
     """
     keyword, evaluate = checks.loss_or_reward(loss, reward)
     policy = Retries(catch, retries, backoff)

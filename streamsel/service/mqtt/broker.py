@@ -18,7 +18,32 @@ _URL = re.compile(rf"mqtts?://{_ADDRESS}/?|wss?://{_ADDRESS}(/[\w./~-]*)?")
 
 
 class Broker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The `[broker]` table of a config; the client takes one too. See docs/operations.md."""
+    """How to reach a broker. It has the keys of a config's `[broker]` table.
+
+    Parameters
+    ----------
+    url
+        With the scheme mqtt or ws, or mqtts or wss for TLS.
+    prefix
+        The first levels of every topic.
+    protocol, keepalive
+        The version of MQTT, and the seconds between signs of life.
+    client_id
+        The daemon's id. A client takes it as the start of its own.
+    retain
+        False for a broker of version 3.1.1 that has no retained messages.
+    username, password_env, password_file
+        The password is read from that variable or file.
+    plaintext_password
+        Allows a password without TLS to another machine.
+    ca_file, cert_file, key_file
+        The authority to trust, and a client certificate.
+
+    Examples
+    --------
+    >>> Broker("mqtts://broker.example", username="worker", password_env="MQTT_PASSWORD").port
+    8883
+    """
 
     url: str = "mqtt://127.0.0.1:1883"
     prefix: str = "streamsel"
