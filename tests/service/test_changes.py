@@ -1,6 +1,7 @@
 """Reloads, orders, and months of running."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import random
@@ -21,6 +22,7 @@ from streamsel.cli import main
 from streamsel.service import work
 from streamsel.service.errors import ConfigError
 from streamsel.service.server import sources
+from streamsel.service.server.store import Store
 from streamsel.service.server.troubles import Trouble, Troubles
 from tests.migrations.samples import assert_shows
 from tests.service.offline import Offline
@@ -299,12 +301,48 @@ def test_two_daemons_that_share_a_name_report_it_and_only_the_first_serves_it(ru
     running.configure(SELECTOR + SELECTOR.replace(".p]", ".q]"))
     running.start_daemon("other")
     assert "also has p in its config: this one leaves" in running.log
-    assert "also has p in its config: this one goes on" in first_log.read_text()
+    eventually(lambda: "also has p in its config: this one goes on" in first_log.read_text())
     assert [asyncio.run(work(running.url, name, loss=lambda _: 0)) for name in "pq"] == [20, 20]
     other = json.loads(
         CliRunner().invoke(main, ["status", str(running.folder / "other"), "--json"]).output
     )
     assert (running.state("p")["spent"], other["selectors"]["p"]["spent"]) == (20, 0)
+
+
+def test_a_name_can_move_to_another_daemon(running):
+    first = running.daemon
+    running.configure(SELECTOR.replace(".p]", ".q]"))
+    stop(running.start_daemon("other"))
+    stop(first)
+    running.configure(SELECTOR + ROLLOUT)
+    stop(running.start_daemon())  # its claim waits in the other's queue
+    running.configure(SELECTOR.replace(".p]", ".q]") + ROLLOUT)
+    running.start_daemon("other")
+    running.configure(SELECTOR)
+    running.start_daemon()
+    assert retained(running) == {"p/state", "q/state", "r/state", "r/split"}
+
+
+def test_a_clock_that_went_back_is_no_takeover(running):
+    stop(running.daemon)
+    with contextlib.closing(Store(running.folder / "state")) as store:
+        store.remember("started", 4e9)
+    stop(running.start_daemon(), signal.SIGKILL)
+    running.start_daemon()
+    assert running.tap("_daemon/+").next(lambda claim: claim["online"])["started"] > 4e9 + 0.001
+    assert asyncio.run(work(running.url, "p", loss=lambda _: 0)) == 20
+
+
+def test_an_acl_may_lack_orders_and_a_name_that_a_reload_adds(rig):
+    inbound = [f"topic read streamsel/p/{kind}" for kind in ("ask", "outcomes", "candidates")]
+    lines = ["topic write streamsel/#", "topic read streamsel/p/+/+", *inbound]
+    (rig.folder / "acl").write_text("\n".join(lines))
+    rig.start_broker(f"allow_anonymous true\nacl_file {rig.folder}/acl")
+    rig.configure(SELECTOR)
+    rig.start_daemon()
+    reload(rig, SELECTOR + tables(MAPPINGS))
+    eventually(lambda: "s is not served until a reload" in rig.log)
+    assert asyncio.run(work(rig.url, "p", loss=lambda _: 0)) == 20
 
 
 def test_status_watches(running):

@@ -80,7 +80,8 @@ def scorer(subscribe, more=""):
     [
         ("home/+/#", "home/%s/air/temp", "home/%s/power"),
         ("#", "site/b1/%s/air.temp", "site/b1/%s/power"),
-        ("home/+/+", "home/air.temp/%s", "home/power/%s"),
+        (["home/air.temp/+", "home/power/+"], "home/air.temp/%s", "home/power/%s"),
+        (["tele/#", "stat/#"], "stat/%s/air/temp", "tele/%s/power"),
         (["+/air/temp", "meters/+/power"], "%s/air/temp", "meters/%s/power"),
         (["a/air/temp", "a/power", "b/air/temp", "b/power"], "%s/air/temp", "%s/power"),
     ],
@@ -117,6 +118,24 @@ def test_values_are_read_as_they_are_meant(payload, state):
     assert (model["states"], model["means"]) == ([state], [3])
 
 
+def test_a_device_may_be_named_like_a_field_or_an_entity_type():
+    daemon = scorer("+/+/+/state")
+    for device, temp in (("fan", b"15"), ("light", b"25"), ("power", b"25")):
+        daemon.send(f"{device}/sensor/air.temp/state", temp)
+    daemon.send("power/sensor/uptime/state", b"1200")
+    daemon.send("fan/sensor/power/state", b"1")
+    state = daemon.state("s")
+    assert (state["observations"], state["model"]["states"]) == (1, ["air.temp < 20"])
+
+
+@pytest.mark.parametrize("subscribe", [["tele/k/SENSOR", "stat/k/air/temp"], ["tele/#", "stat/#"]])
+def test_json_and_bare_values_of_one_device_are_joined(subscribe):
+    daemon = scorer(subscribe)
+    daemon.send("stat/k/air/temp", b"15")
+    daemon.send("tele/k/SENSOR", {"power": 1})
+    assert daemon.state("s")["model"]["states"] == ["air.temp < 20"]
+
+
 def test_a_value_that_cannot_be_read_is_refused_and_does_not_leave_the_old_one():
     daemon = scorer("d/#")
     daemon.send("d/1/air/temp", b"25")
@@ -126,7 +145,7 @@ def test_a_value_that_cannot_be_read_is_refused_and_does_not_leave_the_old_one()
     assert daemon.state("s")["model"]["states"] == ["air.temp missing"]
 
 
-@pytest.mark.parametrize("pattern", ["", "a/#/b", "a+", "$share/g/a", "a\nb"])
+@pytest.mark.parametrize("pattern", ["", "a/#/b", "a+", "$share/g/a", "a\nb", "streamsel/d/+"])
 def test_a_bad_filter_is_refused(pattern):
     with pytest.raises(ConfigError, match=r"scorers\.s"):
         scorer(pattern)
@@ -140,6 +159,7 @@ def test_the_longest_silent_are_let_go_and_count_no_ending():
         daemon.restart()
     state = daemon.state("s")
     assert (state["observations"], state["trajectories"], state["let_go"]) == (7, 3, 2)
+    assert daemon.reload(daemon.text.replace("= 3", "= 2")).state("s")["trajectories"] == 2
     daemon.pass_time("s", 0, 90)
     assert daemon.restart().state("s")["trajectories"] == 1
     assert (daemon.state("s")["model"]["endings"], daemon.state("s")["refused"]) == ([0], 0)

@@ -13,6 +13,7 @@ import streamsel as ss
 from streamsel.cli.main import main
 from streamsel.service import Router
 from streamsel.service.errors import ConfigError
+from streamsel.service.server.watermark import Watermark
 from tests.service.offline import Offline
 from tests.service.rig import eventually, stop
 
@@ -76,6 +77,17 @@ def test_a_router_that_was_cut_off_does_not_favour_the_candidate_that_converts_s
     daemon.send("shop/visits", {"time": 9000, "_source": "other", "_seq": step + 1})
     [event] = map(json.loads, daemon.store.records("shop")["history"])
     assert (event["event"], event["reason"]) == ("Rejected", "failed")
+
+
+def test_a_router_is_given_up_only_for_the_time_in_which_others_report():
+    watermark = Watermark(wait=10, times={"a": 0.0, "b": 0.0})
+    for clock in (0, 5000):
+        watermark.tick(clock)
+    found = []
+    for clock in range(5000, 5700, 30):
+        watermark.tick(clock)
+        found.append(watermark.after("b", clock))
+    assert (found[19], found[-1]) == (0, 5690)
 
 
 def test_an_idle_router_tells_the_time_so_that_silence_counts(rig):

@@ -42,7 +42,7 @@ def _search_until_sure(rows: list[Any], seed: int) -> None:
     everything = len(rules) * len(rows)
     saved = everything - result.trials
     terminal.say(
-        f"Running {len(rules)} rules on all {len(rows):,} web pages would take {everything:,} trials."
+        f"All {len(rules)} on all {len(rows):,} web pages would take {everything:,} trials."
     )
     terminal.say(
         f"Sure after {result.trials:,} trials, which saves {saved:,} ({saved / everything:.0%})."
@@ -51,7 +51,7 @@ def _search_until_sure(rows: list[Any], seed: int) -> None:
     best = min(rule.error_rate(rows) for rule in rules)
     own = result.champion.error_rate(rows)
     terminal.say(
-        f"Checked by running everything: its error rate is {own:.3f}, and the lowest {best:.3f}"
+        f"Running everything shows: its error rate is {own:.3f}, and the lowest {best:.3f}"
     )
 
 

@@ -135,7 +135,8 @@ class Sender:
     async def _session(self, limits: Limits) -> None:
         handlers = {undotted(topic): handler for topic, handler in self._handlers.items()}
         async with connect(self._broker, self._client_id, limits) as link:
-            await link.subscribe(list(self._handlers))
+            for denial in (await link.subscribe(list(self._handlers))).values():
+                raise ServiceError(denial)
             self._link = link
             self._on_connect()
             while True:

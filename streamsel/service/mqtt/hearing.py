@@ -6,8 +6,7 @@ Under an ACL file, Mosquitto grants every subscription and then withholds the me
 import time
 from collections.abc import Iterable
 
-from streamsel.service.errors import ServiceError
-from streamsel.service.mqtt.link import Link, log
+from streamsel.service.mqtt.link import Link
 
 PROBE = b"[]"
 _PATIENCE = 1.5  # seconds of silence before a probe is given up
@@ -16,9 +15,8 @@ _PATIENCE = 1.5  # seconds of silence before a probe is given up
 class Hearing:
     """Publishes an empty list on each subscribed topic, and checks that it comes back."""
 
-    def __init__(self, link: Link, topics: Iterable[str], refusals_shown: bool) -> None:
+    def __init__(self, link: Link, topics: Iterable[str]) -> None:
         self._link = link
-        self._refusals_shown = refusals_shown
         self.unheard = set(topics)
         self._attempts = 0
         self._probe()
@@ -29,15 +27,15 @@ class Hearing:
             self._link.publish(topic, PROBE.decode())
         self._silent_since = time.monotonic()
 
-    def check(self, busy: bool) -> None:
-        """A backlog may hold a probe up or push it out, so only silence counts."""
+    def check(self, busy: bool) -> list[str]:
+        """Gives the denied topics. A backlog may hold a probe up, so only silence counts."""
         if busy or self._link.outbox:
             self._silent_since = time.monotonic()
         elif self.unheard and time.monotonic() - self._silent_since > _PATIENCE:
             if self._attempts < 2:
                 self._probe()
-                return
-            topic, self.unheard = min(self.unheard), set()
-            if self._refusals_shown:
-                raise ServiceError(f"the broker's ACL denies the subscription to {topic}")
-            log.error("the broker's ACL denies the subscription to, or publishing on, %s", topic)
+                return []
+            denied = sorted(self.unheard)
+            self.unheard = set()
+            return denied
+        return []

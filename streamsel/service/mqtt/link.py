@@ -126,18 +126,18 @@ class Link:
         self._lost = self._lost or LinkLost(f"disconnected: {error}")
         self._arrived.set()
 
-    async def subscribe(self, patterns: list[str], optional: Iterable[str] = ()) -> None:
-        """If one of the `optional` is denied, that is only logged."""
+    async def subscribe(self, patterns: list[str]) -> dict[str, str]:
+        """Gives a message for each that is denied."""
+        denied = {}
         for some in _in_requests(patterns):
             codes: Any = await self._client.subscribe([(each, self.limits.qos) for each in some])
             for pattern, code in zip(some, codes, strict=True):
                 denial = f"the broker denied the subscription to {pattern}: {code}"
                 if code == _OVER_QUOTA:
                     raise LinkLost(denial)
-                if code.is_failure and pattern not in optional:
-                    raise ServiceError(denial)
                 if code.is_failure:
-                    log.warning(denial)
+                    denied[pattern] = denial
+        return denied
 
     async def unsubscribe(self, patterns: list[str]) -> None:
         for some in _in_requests(patterns):

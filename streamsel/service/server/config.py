@@ -230,6 +230,12 @@ def parse(document: dict[str, Any], folder: Path) -> Config:
                 if name in names:
                     raise ValueError("another table has this name already")
                 names[protocol.check_name("the name", name)] = parse_table(table, f"{kind}.{name}")
+    for name, each in names.items():
+        patterns = each.patterns if isinstance(each, ScorerConfig) else []
+        if any(pattern.startswith(f"{broker.prefix}/") for pattern in patterns):
+            raise ConfigError(
+                f"scorers.{name}.subscribe: {broker.prefix}/ holds the daemon's own topics"
+            )
     return Config(broker, names, tables.metrics)
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from streamsel.checks import brief
@@ -16,9 +16,15 @@ _SWITCHES = {"on": True, "true": True, "yes": True, "off": False, "false": False
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
 _C_NAN = re.compile(rb"(?<=[:,\[])\s*-?(nan|inf)(?=\s*[],}])")  # as printf writes them
 _DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
-# Levels by which ESPHome and Home Assistant tell a device's entities apart, and not devices.
-_ENTITY_LEVELS = {"state", "sensor", "binary_sensor", "switch", "light", "number", "select", "fan"}
-_ENTITY_LEVELS |= {"cover", "lock", "climate", "input_boolean", "input_number", "input_select"}
+# ESPHome and Home Assistant publish on .../TYPE/ENTITY/state. The type is no part of a device.
+_ENTITY_TYPE = re.compile(
+    "alarm_control_panel|(binary_)?sensor|climate|counter|cover|device_tracker|fan|humidifier"
+    "|(input_)?(boolean|number|select|text)|lawn_mower|light|lock|media_player|person|siren|sun"
+    "|switch|timer|vacuum|valve|water_heater|weather|zone"
+)
+# Nor are the levels by which Tasmota tells one device's messages apart.
+_FIRST_LEVELS = {"tele", "stat"}
+_LAST_LEVELS = {"SENSOR", "STATE", "RESULT"}
 _LONGEST_PATH = 64  # dots
 _LONGEST_FIELD = 4  # levels of a topic
 
@@ -83,26 +89,34 @@ def as_meant(field: str, value: Any, is_number: bool) -> Any:
 
 
 def device_of(topic: str, pattern: str) -> str:
-    """The levels that the wildcards stand for, or else the whole topic."""
+    """Of a JSON message."""
     levels = topic.split("/")
-    return "/".join(levels[place] for place in _wild_places(pattern, len(levels))) or topic
+    return _named(levels, pattern, range(len(levels) - (levels[-1] in _LAST_LEVELS)))
 
 
 def field_and_device(topic: str, pattern: str, fields: Collection[str]) -> tuple[str, str] | None:
-    """Of a bare value: the last of `fields` that the topic spells, with slashes for its dots."""
+    """Of a bare value. Its field ends the topic, but for "state", or is spelt out in the filter."""
     levels = topic.split("/")
     wild = _wild_places(pattern, len(levels))
-    stated = pattern.count("/") + 1 - pattern.endswith("#")
-    for end in range(len(levels), 0, -1):
+    last = len(levels) - (levels[-1] == "state" and "state" not in fields)
+    for end in range(last, 0, -1):
+        if end < last and end - 1 in wild:
+            continue
         for start in range(max(end - _LONGEST_FIELD, 0), end):
             if (field := ".".join(levels[start:end])) in fields:
-                others = [*range(start), *range(end, len(levels))]
-                places = [p for p in others if levels[p] not in _ENTITY_LEVELS]
-                places = [p for p in places if p in wild] or places
-                return field, "/".join(levels[place] for place in places)
-        if end > stated and levels[end - 1] != "state":
-            break  # under a #, what follows a field is about it, such as its unit or a command
+                has_type = (
+                    last < len(levels) and start and _ENTITY_TYPE.fullmatch(levels[start - 1])
+                )
+                before = range(start - 1 if has_type else start)
+                return field, _named(levels, pattern, [*before, *range(end, last)])
     return None
+
+
+def _named(levels: list[str], pattern: str, places: Iterable[int]) -> str:
+    """By those of the places that wildcards stand for, or else by them all."""
+    named = [place for place in places if place or levels[0] not in _FIRST_LEVELS]
+    wild = _wild_places(pattern, len(levels))
+    return "/".join(levels[place] for place in [p for p in named if p in wild] or named)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,7 +6,7 @@ All is read through our own session, since a second connection could harm it or 
 
 import hashlib
 import logging
-import time
+import secrets
 from collections.abc import Iterable
 
 import msgspec
@@ -25,18 +25,22 @@ class _Claim(msgspec.Struct):
     started: float
     client: str = ""
     names: list[str] = []  # hashed, to stay small
-    is_answer: bool = False
+    question: str = ""  # new with each announcement
+    answers: str = ""  # another's question, which shows that it is alive now
     has_stopped: bool = False  # cleanly
 
 
 class Presence:
-    def __init__(self, prefix: str, client_id: str) -> None:
+    def __init__(self, prefix: str, client_id: str, started: float) -> None:
         self._client_id = client_id
-        self._started = time.time()
+        self._started = started
         self._folder = f"{prefix}/_daemon/"
         self.topic = self._folder + client_id
         self.has_been_online = False
         self._names: dict[str, str] = {}  # by hash
+        self._question = ""
+        self._others: dict[str, _Claim] = {}  # the latest, by topic
+        self._answered: dict[str, str] = {}  # the latest question, by topic
 
     def pattern(self, has_wildcards: bool) -> str:
         return f"{self._folder}+" if has_wildcards else self.topic
@@ -45,17 +49,25 @@ class Presence:
         return topic.startswith((self._folder, undotted(self._folder)))
 
     def claim(self, names: Iterable[str]) -> None:
-        self._names = {hashlib.sha256(name.encode()).hexdigest()[:12]: name for name in names}
+        self._names = {_hashed(name): name for name in names}
 
     def payload(self, online: bool, **more: object) -> str:
         return encode(
             {"online": online, "started": self._started, "client": self._client_id} | more
         )
 
-    def announce(self, link: Link, is_answer: bool = False) -> None:
-        most = link.limits.room(self.topic) // 16 - 16
-        payload = self.payload(True, names=list(self._names)[:most], is_answer=is_answer)
+    def announce(self, link: Link) -> None:
+        self._question = secrets.token_hex(4)
+        self._publish(link, answers="")
+
+    def _publish(self, link: Link, answers: str) -> None:
+        names = list(self._names)[: link.limits.room(self.topic) // 16 - 16]
+        payload = self.payload(True, names=names, question=self._question, answers=answers)
         link.publish(self.topic, payload, retain=True)
+
+    def is_claimed(self, name: str) -> bool:
+        """By another daemon."""
+        return any(_hashed(name) in claim.names for claim in self._others.values())
 
     def may_clash(self, deliveries: Iterable[Delivery]) -> bool:
         """Raises if a later daemon has had our session. Our coming back has sent its last will."""
@@ -63,9 +75,14 @@ class Presence:
         return any(map(self._shared, claims))
 
     def hear(self, link: Link, delivery: Delivery) -> list[str]:
-        """Gives the names to leave to an earlier daemon. A retained claim may be of a dead one."""
+        """Gives the names to leave to an earlier daemon. A claim alone may be of a dead one."""
         claim = self._read(delivery)
-        if claim is None or delivery.retained or not (shared := self._shared(claim)):
+        if claim is None or not (shared := self._shared(claim)):
+            return []
+        if self._answered.get(delivery.topic) != claim.question:
+            self._answered[delivery.topic] = claim.question
+            self._publish(link, answers=claim.question[:16])
+        if claim.answers != self._question:
             return []
         is_ours = (self._started, self._client_id) < (claim.started, claim.client)
         log.error(
@@ -74,8 +91,6 @@ class Presence:
             ", ".join(shared[:20]),
             "this one goes on serving" if is_ours else "this one leaves that to it, until a reload",
         )
-        if is_ours and not claim.is_answer:
-            self.announce(link, is_answer=True)
         return [] if is_ours else shared
 
     def _read(self, delivery: Delivery) -> _Claim | None:
@@ -86,6 +101,7 @@ class Presence:
         except (ValueError, RecursionError):
             return None
         if undotted(delivery.topic) != undotted(self.topic):
+            self._others[delivery.topic] = claim
             return claim
         if self.has_been_online and claim.started > self._started and not claim.has_stopped:
             raise TakenOver
@@ -93,3 +109,7 @@ class Presence:
 
     def _shared(self, claim: _Claim) -> list[str]:
         return sorted(self._names[name] for name in claim.names if name in self._names)
+
+
+def _hashed(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:12]

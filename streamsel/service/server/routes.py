@@ -24,7 +24,7 @@ class Routes:
             for pattern in hosted.patterns:
                 listeners[pattern].append(hosted.name)
         self._delivered = {undotted(topic): route for topic, route in self.own.items()} | self.own
-        self._patterns = list(listeners)
+        self._listeners = dict(listeners)
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
         for pattern, names in listeners.items():
             for spelling in {pattern, undotted(pattern)}:
@@ -34,10 +34,15 @@ class Routes:
     def filters(self, has_wildcards: bool) -> list[str]:
         """With many names, wildcards stand for them. Other daemons' messages are then ignored."""
         own = list(self.own)
-        if has_wildcards and len(own) + len(self._patterns) > _MOST_FILTERS:
+        if has_wildcards and len(own) + len(self._listeners) > _MOST_FILTERS:
             shapes = {(n, kind) for name, kind in self.own.values() for n in {0, name.count(".")}}
             own = [f"{self._prefix}/{'+/' * dots}+/{kind}" for dots, kind in sorted(shapes)]
-        return without_overlaps([*own, *self._patterns])
+        return without_overlaps([*own, *self._listeners])
+
+    def names_for(self, topic: str) -> list[str]:
+        """Those that a filter, or a topic under the prefix, is there for."""
+        name = topic.removeprefix(f"{self._prefix}/").partition("/")[0]
+        return self._listeners.get(topic, [name])
 
     def own_route(self, topic: str) -> tuple[str, str] | None:
         return self._delivered.get(topic)

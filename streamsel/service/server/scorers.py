@@ -1,5 +1,6 @@
 """A scorer in the daemon: observations and devices' readings in, scores out."""
 
+import itertools
 from collections.abc import Hashable
 from typing import Any, Self
 
@@ -20,7 +21,8 @@ from streamsel.snapshots import Json
 
 MAX_LABEL = 256
 _MOST_LET_GO = 20_000  # in one commit
-_FREE_KEYS = "mappings trees subscribe idle penalty discount horizon max_states max_trajectories"
+_MOST_SEARCHED = 1000  # devices
+_FREE_KEYS = "mappings trees subscribe idle penalty discount horizon max_trajectories"
 
 
 class HostedScorer(Hosted):
@@ -77,7 +79,8 @@ class HostedScorer(Hosted):
         old = self.config
         is_new = not self._scorer.observations
         keys = old.__struct_fields__ if is_new else _FREE_KEYS.split()
-        self._adopt(config, dict.fromkeys(keys, True))
+        is_no_lower = getattr(config, "max_states", 0) >= old.max_states
+        self._adopt(config, {"max_states": is_no_lower} | dict.fromkeys(keys, True))
         if is_new and config != old:
             self._scorer = config.build()
             self._trajectories.write_all_again()
@@ -90,6 +93,11 @@ class HostedScorer(Hosted):
             scorer.counter.remap(mappings, renewed)
             self._trajectories.write_all_again()
         self._read_fields()
+        while len(self._heard.times) > config.max_trajectories:
+            self._let_go_of_oldest()
+
+    def restart_timeouts(self) -> None:
+        self._last_tick = None
 
     @property
     def patterns(self) -> list[str]:
@@ -271,12 +279,21 @@ class HostedScorer(Hosted):
             change = {"best": best, "previous": announced}
             self._announce("BestChanged", {**change, "observations": self._scorer.observations})
             self._notes["best"] = best
+        for field in self._scorer.never_seen:
+            self._explain_absence(field)
         set_aside = self._scorer.set_aside
         for name in set_aside.keys() - self._notes.get("set_aside", []):
             reason = f"the mapping {name!r} has {set_aside[name]}: raise max_states, or mend it"
             self._output.troubles.append(Trouble(self.name, "set aside", reason))
         if set_aside or "set_aside" in self._notes:
             self._notes["set_aside"] = sorted(set_aside)
+
+    def _explain_absence(self, field: str) -> None:
+        some = itertools.islice(self._heard.latest.items(), _MOST_SEARCHED)
+        for device in (key for key, values in some if values.get(field) is not None):
+            reason = f"{field!r} comes from the device {brief(device)}, which sends no reward"
+            self._output.troubles.append(Trouble(self.name, "not joined", reason))
+            return
 
     def summary(self) -> Json:
         summary = summarize(self._scorer, self.config.discount, self.config.horizon)

@@ -38,7 +38,11 @@ class Served:
             names = encode([config.broker.prefix, *sorted(config.names)]).encode()
             store.remember("client id", f"streamsel-{hashlib.sha256(names).hexdigest()[:12]}")
         self.client_id: str = config.broker.client_id or store.recall("client id")
-        self.presence = Presence(config.broker.prefix, self.client_id)
+        # Later than our own last start, even if the clock went back, or that would seem a rival.
+        store.remember("started", max(time.time(), (store.recall("started") or 0) + 0.001))
+        self.presence = Presence(config.broker.prefix, self.client_id, store.recall("started"))
+        self.hosted: dict[str, Hosted] = {}
+        self.reloaded: set[str] = set()  # the names that a reload has added or changed
         self._serve(list(config.names))
 
     def reload(self, config: Config) -> None:
@@ -47,18 +51,22 @@ class Served:
             if getattr(config, table) != getattr(self.config, table):
                 raise ConfigError(f"[{table}] has changed, which needs a restart")
         engine = self.store.engine
+        changed = {n for n, each in config.names.items() if each != self.config.names.get(n)}
         writes = engine.configure(config.names, _new_token, time.time(), self.store.records)
         self._events += self.store.commit(writes)
         self.config = config
+        self.reloaded |= changed
         self._serve(list(config.names))
 
     def leave(self, names: list[str]) -> None:
-        """To another daemon."""
+        """Until the next reload."""
         if names:
             self._serve([name for name in self.hosted if name not in names])
 
     def _serve(self, names: list[str]) -> None:
-        self.hosted: dict[str, Hosted] = {name: self.store.engine.hosted[name] for name in names}
+        for name in set(names) - self.hosted.keys():
+            self.store.engine.hosted[name].restart_timeouts()
+        self.hosted = {name: self.store.engine.hosted[name] for name in names}
         self.routes = Routes(self.config.broker.prefix, self.hosted.values())
         self.presence.claim(names)
         for name in self.states.keys() - names:

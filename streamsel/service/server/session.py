@@ -27,8 +27,10 @@ class Session:
         self._broker = served.config.broker
         self._store = served.store
         self._announcer = Announcer(link, self._broker.prefix, served.store, served.troubles)
-        self._hearing = Hearing(link, [], refusals_shown=False)
+        self._hearing = Hearing(link, [])
         self._followed = 0  # the version of what is served
+        self._subscribed: list[str] = []
+        self._reading: list[object] = []  # the configs of the scorers that read devices
         self._stale: dict[str, None] = {}  # whose state is to be published, longest waiting first
         self._rested_at: dict[str, float] = {}
         self._repeat_at = 0.0
@@ -58,27 +60,39 @@ class Session:
             await asyncio.sleep(_TIME_TO_ANSWER)
             for delivery in list(link.inbox):
                 served.leave(served.presence.hear(link, delivery))
-        self._hearing = Hearing(link, served.routes.own, self._broker.protocol == "5")
+        self._hearing = Hearing(link, served.routes.own)
         self._announcer.tell_events(served.take_events())
         for name in self._store.recall("announced") or ():
-            if name not in served.config.names:
+            if name in served.config.names:
+                continue
+            if served.presence.is_claimed(name):
+                self._note_cleared(name)
+            else:
                 self._announcer.clear(name, functools.partial(self._note_cleared, name))
         announced = {*(self._store.recall("announced") or ()), *served.hosted}
         self._store.remember("announced", sorted(announced))
         self._repeat()
 
     async def _subscribe(self) -> None:
-        """The new first, so that nothing falls between the old and the new."""
         link = self._link
-        routes = self._served.routes
-        presence = self._served.presence.pattern(link.limits.wildcards)
-        wanted = list(dict.fromkeys([presence, *routes.filters(link.limits.wildcards)]))
+        served = self._served
+        presence = served.presence.pattern(link.limits.wildcards)
+        wanted = list(dict.fromkeys([presence, *served.routes.filters(link.limits.wildcards)]))
+        # To subscribe again brings the retained values, which only a changed scorer needs.
+        reading: list[object] = [
+            (n, each.config) for n, each in served.hosted.items() if each.patterns
+        ]
+        new = [each for each in wanted if each not in self._subscribed or reading != self._reading]
         before = self._store.recall("filters") or []
-        # An ACL that was written for fewer topics must go on working.
-        await link.subscribe(wanted, [presence, *(t for t in wanted if t.endswith("/orders"))])
         self._store.remember("filters", list(dict.fromkeys([*before, *wanted])))
-        await link.unsubscribe([pattern for pattern in before if pattern not in wanted])
+        # At once, since old and new filters may overlap, and the new first.
+        stale = [pattern for pattern in before if pattern not in wanted]
+        denied, _ = await asyncio.gather(link.subscribe(new), link.unsubscribe(stale))
         self._store.remember("filters", wanted)
+        self._subscribed = [pattern for pattern in wanted if pattern not in denied]
+        self._reading = reading
+        for pattern, message in denied.items():
+            self._deny(pattern, message)
 
     def _note_cleared(self, name: str) -> None:
         if name not in self._served.config.names:
@@ -142,7 +156,13 @@ class Session:
 
     def _tick(self, is_busy: bool) -> None:
         served = self._served
-        self._hearing.check(is_busy)
+        for topic in self._hearing.check(is_busy):
+            if self._broker.protocol == "5":
+                self._deny(topic, f"the broker's ACL denies the subscription to {topic}")
+            else:  # which does not say whether the probe got out
+                log.error(
+                    "the broker's ACL denies the subscription to, or publishing on, %s", topic
+                )
         now = time.time()
         is_behind = bool(self._link.inbox)
         due = (each.due(served.clock, now, is_behind) for each in served.hosted.values())
@@ -181,4 +201,17 @@ class Session:
             elif kind in ("trials", "receipts") or name not in (*served.hosted, "_daemon"):
                 served.troubles.note([Trouble(name, "not sent", message)])
             else:
-                raise ServiceError(message)
+                self._deny(topic, message)
+
+    def _deny(self, topic: str, message: str) -> None:
+        """It stops the daemon, unless all can go on without the topic, or a reload brought it."""
+        served = self._served
+        names = served.routes.names_for(topic)
+        if topic.endswith("/orders") or topic == served.presence.pattern(has_wildcards=True):
+            log.warning(message)
+        elif names and served.reloaded.issuperset(names):
+            log.error("%s: %s is not served until a reload", message, ", ".join(names))
+            served.health["config_is_loaded"] = 0
+            served.leave(names)
+        else:
+            raise ServiceError(message)
