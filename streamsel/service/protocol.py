@@ -124,7 +124,8 @@ def count_brackets(payload: bytes) -> int:
 def _without_depths(payload: bytes) -> bytes:
     """Cut out what would overflow the parser's stack, at a depth that varies with its caller."""
     bare = np.frombuffer(_STRING.sub(lambda text: b" " * len(text[0]), payload), np.uint8) | 0x20
-    opens, closes = bare == ord("{"), bare == ord("}")  # that bit makes [ into {
+    opens = bare == ord("{")  # that bit makes [ into {
+    closes = bare == ord("}")
     depths = np.cumsum(opens.astype(np.int32) - closes)
     if depths[-1] > MAX_DEPTH:
         raise ValueError(f"the message is nested deeper than {MAX_DEPTH} levels")

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import msgspec
-from msgspec import Struct
 
 from streamsel.checks import brief
 from streamsel.selection.events import Event, Evidence, Promoted, Rejected, RolledBack
@@ -17,6 +16,7 @@ from streamsel.selection.outcome import Scale
 from streamsel.selection.rollout.arrivals import Arrivals
 from streamsel.selection.rollout.duels import Duels
 from streamsel.selection.rollout.lineup import Lineup
+from streamsel.selection.rollout.records import BadLoss, Record
 from streamsel.selection.rollout.roster import UNKNOWN, Roster
 from streamsel.selection.rollout.settings import Settings
 from streamsel.selection.rollout.visits import Row, Stretch, Visits
@@ -30,38 +30,6 @@ Mismatch: TypeAlias = Literal["traffic", "outcomes"]
 MOST_CHALLENGERS = 100
 
 log = logging.getLogger("streamsel")
-
-
-class Record(Struct, array_like=True):
-    """Of a candidate's outcomes, since it entered."""
-
-    n: int = 0
-    total: float = 0.0
-    lost: int = 0
-
-
-class BadLoss(Struct, array_like=True):
-    """What a lost outcome is suspected to have been: for losses of 0 or 1, about 1.
-
-    It is the mean of the losses above the mean, each weighed by how far above it is. The worst
-    ever seen would let one outlier drown every gap.
-    """
-
-    n: int = 0
-    mean: float = 0.0
-    excess: float = 0.0
-    weighed: float = 0.0
-
-    def add(self, loss: float) -> None:
-        self.n += 1
-        self.mean += (loss - self.mean) / self.n
-        if loss > self.mean:
-            self.excess += loss - self.mean
-            self.weighed += (loss - self.mean) * loss
-
-    @property
-    def size(self) -> float:
-        return self.weighed / self.excess if self.excess else self.mean
 
 
 class Traffic:

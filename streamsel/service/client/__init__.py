@@ -1,1 +1,1 @@
-"""Workers and publishers."""
+"""Workers, publishers and routers."""

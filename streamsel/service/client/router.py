@@ -127,7 +127,7 @@ class Router:
 
     def _report(self, item: Json, most: int) -> None:
         if self._reporter.backlog < most:
-            self._reporter.outbox.append(item)
+            self._reporter.reports.append(item)
             return
         if not self.unreported % _MOST_WAITING:
             log.warning("%d reports wait for the daemon: further ones are left out", most)
@@ -204,7 +204,7 @@ def _told(loss: Any, reward: Any, metrics: Mapping[str, Any] | None) -> Json:
 
 
 class _Reporter(Sender):
-    """It runs on the router's own thread. Other threads touch only `outbox` and `serving`."""
+    """It runs on the router's own thread. Other threads touch only `reports` and `serving`."""
 
     def __init__(self, broker: Broker | str, name: str, cache: Path | None) -> None:
         super().__init__(broker, name, "visits")
@@ -212,7 +212,7 @@ class _Reporter(Sender):
         self._cache = cache
         self._has_heard = False
         self._busy_at = -math.inf
-        self.outbox: deque[Json] = deque()
+        self.reports: deque[Json] = deque()
         self.serving: _Serving | None = None
         if cache and cache.exists():
             try:
@@ -222,7 +222,7 @@ class _Reporter(Sender):
 
     @property
     def backlog(self) -> int:
-        return len(self.outbox) + len(self._waiting)
+        return len(self.reports) + len(self._waiting)
 
     async def first_split(self) -> None:
         await self._until(lambda: self._has_heard)
@@ -252,15 +252,15 @@ class _Reporter(Sender):
             log.error("it routes by the last split, and reports no more: %s", task.exception())
         super()._on_end(task)
 
-    def _take_outbox(self) -> None:
-        for _ in range(len(self.outbox)):
+    def _queue_reports(self) -> None:
+        for _ in range(len(self.reports)):
             try:
-                self._queue(self.outbox.popleft())
+                self._queue(self.reports.popleft())
             except ValueError as error:
                 log.warning("a report was left out: %s", error)
 
     def _send(self, link: Link) -> None:
-        self._take_outbox()
+        self._queue_reports()
         self._tell_the_time()
         super()._send(link)
 
@@ -273,7 +273,7 @@ class _Reporter(Sender):
             self._queue({"time": time.time()})
 
     async def flush(self) -> None:
-        self._take_outbox()
+        self._queue_reports()
         await super().flush()
 
 

@@ -27,7 +27,8 @@ class Retry:
     """When to send again: soon at first, then less and less often."""
 
     def __init__(self, first: float, longest: float) -> None:
-        self._first, self._longest = first, longest
+        self._first = first
+        self._longest = longest
         self.reset()
 
     def reset(self) -> None:

@@ -202,7 +202,8 @@ class _Worker(Sender):
             self._warn_of_silence(self._ask_retry)
         else:
             self._ask_retry.reset()
-        self._asked, self._answered = True, False
+        self._asked = True
+        self._answered = False
         ask = {
             "worker": self._name,
             "n": min(wanted, 1000),

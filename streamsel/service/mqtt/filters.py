@@ -25,10 +25,6 @@ def undotted(topic: str) -> str:
     return topic.replace(".", "/")
 
 
-def has_wildcard(pattern: str) -> bool:
-    return "+" in pattern or "#" in pattern
-
-
 def without_overlaps(patterns: Iterable[str]) -> list[str]:
     """A broker may deliver a message once for each filter that matches it."""
     kept: list[str] = []

@@ -362,7 +362,8 @@ class HostedSelector(Hosted):
 def _allowed(old: SelectorConfig, new: SelectorConfig, selector: Selector[Any]) -> dict[str, bool]:
     allowed = dict.fromkeys(("trial_timeout", "max_pending", "candidates"), True)
     for key in ("budget", "max_cost"):
-        before, after = getattr(old, key), getattr(new, key)
+        before = getattr(old, key)
+        after = getattr(new, key)
         allowed[key] = before == after or (None not in (before, after) and after > before)
     is_promoted = old.champion is not None and new.champion == selector.champion
     return allowed | {"champion": is_promoted or new.champion == old.champion}
