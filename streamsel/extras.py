@@ -30,4 +30,5 @@ def _command(extra: str) -> str:
         return f'pip install "streamsel[{extra}] @ git+{origin["url"]}"'
     url = urlsplit(origin.get("url", ""))
     editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
-    return f'pip install {editable}"{unquote(url.path) if url.scheme == "file" else "."}[{extra}]"'
+    folder = unquote(url.path) if url.scheme == "file" else "."
+    return f'pip install {editable}"{folder}[{extra}]"'

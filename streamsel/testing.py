@@ -156,9 +156,8 @@ class _Run:
             self._lost += 1
             self._both("expire", trial)
         else:
-            self._both(
-                "tell", trial.id, loss=loss if self._settings["loss_range"] else 90 * loss - 7
-            )
+            in_units = loss if self._settings["loss_range"] else 90 * loss - 7
+            self._both("tell", trial.id, loss=in_units)
 
     def _answer_one(self) -> None:
         if self._open:
@@ -188,9 +187,8 @@ class _Run:
         rates = [self._rng.random() for _ in candidates]
         for _ in range(self._rng.randint(1, 100)):
             place = self._rng.randrange(len(candidates))
-            events = self._both(
-                "observe", candidates[place], loss=self._rng.random() < rates[place]
-            )
+            has_failed = self._rng.random() < rates[place]
+            events = self._both("observe", candidates[place], loss=has_failed)
             if not any(isinstance(event, Ignored) for event in events):
                 self._observed += 1
                 self._outcomes[candidates[place]] += 1

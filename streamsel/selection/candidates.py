@@ -29,7 +29,8 @@ class _Names(Generic[C]):
             self.add(index)
 
     def add(self, index: int) -> None:
-        name = self._of_index[index] = self._checked_name(self._held[index])
+        name = self._checked_name(self._held[index])
+        self._of_index[index] = name
         self.indexes.setdefault(name, []).append(index)
 
     def remove(self, index: int) -> None:
@@ -91,9 +92,10 @@ class Candidates(Generic[C]):
         if self._names:
             self._names.remove(index)
         candidate = self.held.pop(index)
-        if index in (named := self._state.departed_lost):
+        named = self._state.departed_lost
+        if index in named:
             self.departed[index] = candidate
-            self.departed = {index: self.departed[index] for index in named}
+            self.departed = {each: self.departed[each] for each in named}
 
     def resume(self, objects: Mapping[int, C]) -> None:
         """Take the objects of a recovered state."""

@@ -6,6 +6,8 @@ from typing import Any
 
 from streamsel.sequential.tally import Tally
 
+_LEVELS = 80  # of a record's mean
+
 
 class Departed:
     """Records of like length and mean form a group: their number, trials and total loss."""
@@ -19,9 +21,9 @@ class Departed:
             return
         dropped_bits = n.bit_length() - 3 if n > 32 else 0
         mean = (tally.total / n - low) / width
-        level = 0 if mean <= 0 else 80 if mean >= 1 else round(80 * math.sqrt(mean))
-        group = (n >> dropped_bits << dropped_bits, level)
-        sums = self.groups.setdefault(group, [0, 0, 0])
+        length = n >> dropped_bits << dropped_bits
+        level = round(_LEVELS * math.sqrt(min(max(mean, 0), 1)))
+        sums = self.groups.setdefault((length, level), [0, 0, 0])
         sums[0] += 1
         sums[1] += n
         sums[2] += tally.total

@@ -70,16 +70,17 @@ class Evidence:
     @classmethod
     def of(cls, duel: "GatedDuel") -> "Evidence":
         test = duel.test
-        losses = test.challenger.mean, test.champion.mean
-        return cls("Duel", test.n, *losses, duel.alpha, duel.advantage)
+        loss = test.challenger.mean
+        return cls("Duel", test.n, loss, test.champion.mean, duel.alpha, duel.advantage)
 
     @classmethod
     def of_live(cls, duel: "LiveDuel") -> "Evidence":
         gap = duel.gap()
         low, high = duel.interval()
         advantage = (max(low, duel.terms.margin), high) if math.isfinite(high) else None
-        losses = gap.champion_mean - gap.size, gap.champion_mean
-        return cls("Duel", gap.challenger_visits, *losses, duel.terms.alpha, advantage)
+        loss = gap.champion_mean - gap.size
+        trials = gap.challenger_visits
+        return cls("Duel", trials, loss, gap.champion_mean, duel.terms.alpha, advantage)
 
     def in_units(self, scale: "Scale", has_rewards: bool) -> "Evidence":
         """From losses of 0 to 1."""

@@ -47,12 +47,12 @@ def select(
     if budget is None and settings.get("cases") is not None and is_list:
         budget = UNSTATED
     selector = Selector(candidates, budget=budget, **settings)
-
     max_cost = settings.get("max_cost")
 
     def bar() -> Table:
         row = Table.grid(padding=(0, 1))
-        total, done = (max_cost, selector.cost) if max_cost else (selector.budget, selector.spent)
+        total = max_cost or selector.budget
+        done = selector.cost if max_cost else selector.spent
         row.add_row(ProgressBar(total, done, width=20), Text(progress_line(selector)))
         return row
 
@@ -80,9 +80,8 @@ def select(
 
 
 def progress_line(selector: Selector[Any]) -> str:
-    parts = [
-        f"{selector.spent:,} trials",
-        *([f"cost {selector.cost:,.4g}"] if selector.cost else []),
-    ]
+    parts = [f"{selector.spent:,} trials"]
+    if selector.cost:
+        parts.append(f"cost {selector.cost:,.4g}")
     parts += [f"leader {brief(selector.champion)}", f"{len(selector.contenders):,} in contention"]
     return ", ".join(parts)

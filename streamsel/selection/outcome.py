@@ -71,7 +71,10 @@ class Scale:
                 return Outcome(given)
         name = "loss" if reward is None else "reward"
         outcome = given if isinstance(given, Outcome) else Outcome(given)
-        outcome = replace(outcome, **(more or {}), **({} if cost is None else {"cost": cost}))
+        if more:
+            outcome = replace(outcome, **more)
+        if cost is not None:
+            outcome = replace(outcome, cost=cost)
         if self._needs_cost and outcome.cost is None and outcome.case is None:
             raise ValueError(
                 "with max_cost every outcome needs its cost, as in Outcome(1, cost=0.02)"

@@ -44,7 +44,9 @@ def result(scheduler: Scheduler[C]) -> Result[C]:
     assert state.champion is not None
     loss, (low, high) = scheduler.strategy.estimate()
     if (exact := _exact_mean(scheduler, state.champion)) is not None:
-        loss, low, high = exact, min(low, exact), max(high, exact)
+        loss = exact
+        low = min(low, exact)
+        high = max(high, exact)
     reward_interval = scale.as_reward(high), scale.as_reward(low)
     return Result(
         champion=scheduler.candidates.held[state.champion],

@@ -71,7 +71,8 @@ class Scheduler(Generic[C]):
             if trial and trial.index in state.records and number not in state.overdue:
                 due = state.pass_over(facts.Overdue(number))
                 self.strategy.pass_over(trial.index, trial.position)
-                for issued, self.arena.outcome, loss in due:
+                for issued, outcome, loss in due:
+                    self.arena.outcome = outcome
                     self.strategy.record(issued.index, issued.position, loss)
         self._checked = max(self._checked, last)
 
@@ -88,7 +89,8 @@ class Scheduler(Generic[C]):
         if due is None:
             self._ignore(number, "late")
             return
-        for issued, self.arena.outcome, loss in due:
+        for issued, counted, loss in due:
+            self.arena.outcome = counted
             self.strategy.record(issued.index, issued.position, loss)
             if issued.index not in state.records:
                 break  # that outcome ended its run

@@ -163,8 +163,10 @@ class State:
         record.out.append(fact)
         record.last_position = fact.position
         if self.cases:
-            record.met[fact.position % self.cases] = None
-            self.spent -= fact.position % self.cases in record.known
+            position = fact.position % self.cases
+            record.met[position] = None
+            if position in record.known:  # it is paid for already
+                self.spent -= 1
         return fact
 
     def answer(self, answer: Answered) -> list[Due] | None:
@@ -254,7 +256,8 @@ class State:
         if not fact.counts_now:
             record.known[fact.position] = fact.outcome.value, fact.is_reward
             return
-        record.met[fact.position] = loss = self.scale.loss(fact.outcome.value, fact.is_reward)
+        loss = self.scale.loss(fact.outcome.value, fact.is_reward)
+        record.met[fact.position] = loss
         record.tally.add(loss)
         if fact.position in record.missed:
             record.missed.remove(fact.position)
@@ -265,8 +268,10 @@ class State:
             self.limit = 0
 
     def _raise_limit(self, fact: facts.LimitRaised) -> None:
-        self.budget = self.budget and self.budget + fact.trials
-        self.max_cost = self.max_cost and self.max_cost + fact.cost
+        if self.budget:
+            self.budget += fact.trials
+        if self.max_cost:
+            self.max_cost += fact.cost
         self.limit = self.budget or math.inf
         self._pay(0)
 

@@ -87,7 +87,8 @@ class Bets:
         total, squares = self._settled
         largest = max(map(abs, self._unsettled), default=0.0)
         while stakes[-1] * largest > _NEGLIGIBLE:
-            stakes.append(stake := stakes[-1] / 4)
+            stake = stakes[-1] / 4
+            stakes.append(stake)
             place = len(stakes) - len(_STAKES)
             least_gain = stake * (total - stake * squares)  # log(1 + y) >= y - y^2 for a small y
             wealth.append(math.log(_TAIL_SHARE / (place * (place + 1))) + least_gain)

@@ -28,7 +28,7 @@ def constants() -> tuple[object, ...]:
 
 def is_look(pairs: int) -> bool:
     """Whether to look for a verdict: after each of the first 256 pairs, then each 0.8% at most."""
-    return pairs < 256 or not pairs % (1 << pairs.bit_length() - 8)
+    return pairs < 256 or not pairs % (1 << (pairs.bit_length() - 8))
 
 
 def usual_tolerance(champions_room: float, margin: float) -> float:
@@ -117,7 +117,8 @@ class Duel:
 
     def _find_scale(self, difference: float) -> None:
         """Nothing is bet on these pairs, so that no stake depends on a pair that it is put on."""
-        self._differences += difference != 0
+        if difference:
+            self._differences += 1
         if self._differences == _DIFFERENCES_FOR_SCALE:
             size = math.sqrt(self.squares / self._differences)
         elif self.n >= _FEWEST_PAIRS and self.highest > self.lowest:
@@ -157,9 +158,8 @@ class Duel:
 
     @property
     def usual_tolerance(self) -> float:
-        return usual_tolerance(
-            room(self.champion.mean, self.champion, self.challenger), self.margin
-        )
+        champions_room = room(self.champion.mean, self.champion, self.challenger)
+        return usual_tolerance(champions_room, self.margin)
 
     @property
     def advantage(self) -> float:

@@ -32,7 +32,8 @@ def chance_of_no_gain(points: Array, counts: Array) -> float:
     if counts @ points <= 0:
         return 1.0  # in truth over a third, which no test here can use
     # The Laplace transform is inverted along the line through its saddle point.
-    low, high = 0.0, 1.0
+    low = 0.0
+    high = 1.0
     for _ in range(50):
         saddle = (low + high) / 2
         if counts @ (points / (1 + saddle * points)) + 1 / saddle > 0:

@@ -74,7 +74,8 @@ class GatedDuel:
         self.alpha = alpha
         self.pairs = 0
         self._has_end = has_end
-        self.test = Duel(alpha * (1 - _FINAL_SHARE * has_end), margin, tolerance, loss_range)
+        share = 1 - _FINAL_SHARE if has_end else 1
+        self.test = Duel(share * alpha, margin, tolerance, loss_range)
         self._readings: Readings | None = None
         # For the final test: the gain in each complete pair, and each reading's in the others.
         self._gains: list[float] = []

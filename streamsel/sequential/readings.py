@@ -45,8 +45,10 @@ class Readings:
         duel = self._duel
         if ours is None or theirs is None:
             gains = self._gains(ours, theirs)
-            self._champion_lost += ours is None
-            self._challenger_lost += theirs is None
+            if ours is None:
+                self._champion_lost += 1
+            if theirs is None:
+                self._challenger_lost += 1
         else:
             gains = [ours - theirs - duel.margin] * 3
         if duel.scale:
@@ -59,11 +61,10 @@ class Readings:
         best, worst = self._extremes([loss for loss in (ours, theirs) if loss is not None])
         theirs_at_worst = worst if theirs is None else theirs
         weight = min(_SURPLUS_WEIGHT * math.sqrt(duel.squares / max(duel.n, 1)), worst - best)
-        return [
-            (worst if ours is None else ours) - theirs_at_worst - duel.margin,
-            weight * ((theirs is None) - (ours is None)),
-            (best if ours is None else ours) - theirs_at_worst - duel.margin,
-        ]
+        failures = (worst if ours is None else ours) - theirs_at_worst - duel.margin
+        surplus = (weight if theirs is None else 0.0) - (weight if ours is None else 0.0)
+        against = (best if ours is None else ours) - theirs_at_worst - duel.margin
+        return [failures, surplus, against]
 
     def _extremes(self, answered: list[float]) -> tuple[float, float]:
         """Those seen, so that a wide range costs nothing while both sides lose alike."""

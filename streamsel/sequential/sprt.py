@@ -55,11 +55,13 @@ class SPRT(RatioTest):
         if self.verdict is not None:
             return 0.0
         accept, reject = self.boundaries(self.n)
-        below, above = self.failures - accept, reject - self.failures
+        below = self.failures - accept
+        above = reject - self.failures
         drift = rate - self._slope
         if abs(drift) < 1e-6 * self._slope:
             return below * above / (rate * (1 - rate))
-        behind, ahead = (below, above) if drift > 0 else (above, below)
+        behind = below if drift > 0 else above
+        ahead = above if drift > 0 else below
         tilt = self._tilt(rate)
         ends_ahead = math.expm1(-tilt * behind) / math.expm1(-tilt * (behind + ahead))
         return (ends_ahead * (ahead + behind) - behind) / abs(drift)
@@ -68,8 +70,10 @@ class SPRT(RatioTest):
         """The t > 0 with E exp(-t * step) = 1, for steps signed to drift upwards."""
         slope = self._slope
         if rate < slope:
-            rate, slope = 1 - rate, 1 - slope
-        low, high = 1e-9, 700 / slope
+            rate = 1 - rate
+            slope = 1 - slope
+        low = 1e-9
+        high = 700 / slope
         for _ in range(24):
             tilt = math.sqrt(low * high)
             if rate * math.expm1(tilt * (slope - 1)) + (1 - rate) * math.expm1(tilt * slope) < 0:

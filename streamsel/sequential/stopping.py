@@ -53,8 +53,10 @@ class LossBound:
         """An item whose loss is known leaves the pool."""
         self._taken += loss
         self.bound = max(self.bound, self._taken)
+        if not self._draws:
+            return
         # The log of the product is convex and falls with T, so Newton's steps stay below the root.
-        for _ in range(3 if self._draws else 0):
+        for _ in range(3):
             sums = self._bases[: self._draws] + self.bound
             excess = self._log_estimates - np.log(sums).sum() - self._bar
             if excess < 1e-3:

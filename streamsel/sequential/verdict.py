@@ -1,3 +1,5 @@
+"""How a test ends."""
+
 from enum import StrEnum
 
 

@@ -25,7 +25,8 @@ class Totals:
     """Of each candidate's outcomes. Losses are taken less `origin`, to keep their precision."""
 
     def __init__(self, log: Log) -> None:
-        self.size = size = len(log.candidates)
+        size = len(log.candidates)
+        self.size = size
         self.counts = np.zeros(size)
         self.lost = np.zeros(size)
         sums = np.zeros(size)
@@ -80,11 +81,10 @@ class Comparison:
                 losses = np.nan_to_num(losses, nan=totals.highest)
             found = iter(rows.columns)
             others = [next(found) if name else np.zeros(len(losses)) for name in columns]
-            if (kept := ~np.isnan(sum(others, losses)) & (rows.counts > 0)).any():
-                losses = losses[kept] - totals.origin
-                yield Rows(
-                    rows.candidates[kept], losses, rows.counts[kept], [c[kept] for c in others]
-                )
+            is_kept = ~np.isnan(sum(others, losses)) & (rows.counts > 0)
+            if is_kept.any():
+                kept = Rows(rows.candidates, losses, rows.counts, others).only(is_kept)
+                yield kept._replace(losses=kept.losses - totals.origin)
 
     def _bucket(self, units: Array) -> Array:
         return units.astype(np.int64) % self._buckets
@@ -100,15 +100,12 @@ class Comparison:
             keys = [(places, places[-1] + 1), (who, self._size), (buckets, self._buckets)]
             groups, firsts = combine(keys, len(who))
             sums = np.bincount(groups, counts)
-            merged = who[firsts], np.bincount(groups, counts * losses) / sums, sums
+            means = np.bincount(groups, counts * losses) / sums
+            merged = Rows(who[firsts], means, sums, [items[firsts], buckets[firsts]])
             is_last = places[firsts] == places[-1]
-            whole, last = (
-                Rows(*(p[kept] for p in merged), [items[firsts][kept], buckets[firsts][kept]])  # type: ignore[call-arg]
-                for kept in (~is_last, is_last)
-            )
-            held = [last]
-            if len(whole.losses):
-                yield whole
+            held = [merged.only(is_last)]
+            if not is_last.all():
+                yield merged.only(~is_last)
         yield from held
 
     def _pair(self, item: str, unit: str | None) -> None:

@@ -18,6 +18,11 @@ class Rows(NamedTuple):
     counts: Array  # of the outcomes that each row stands for
     columns: list[Array]
 
+    def only(self, some: Array) -> "Rows":
+        """Those at these places, or where this mask is true."""
+        columns = [column[some] for column in self.columns]
+        return Rows(self.candidates[some], self.losses[some], self.counts[some], columns)
+
 
 class Log(ABC):
     """Its other columns hold times, or the numbers that `keys_of` gives. NaN is an empty cell."""
@@ -38,11 +43,9 @@ class LogInMemory(Log):
     def rows(self, *columns: str, in_order: bool = False) -> Iterator[Rows]:
         length = len(self._rows.losses)
         order = self._columns[columns[0]].argsort(stable=True) if in_order else np.arange(length)
+        rows = self._rows._replace(columns=[self._columns[name] for name in columns])
         for first in range(0, length, _CHUNK):
-            some = order[first : first + _CHUNK]
-            candidates, losses, counts, _ = self._rows
-            others = [self._columns[name][some] for name in columns]
-            yield Rows(candidates[some], losses[some], counts[some], others)
+            yield rows.only(order[first : first + _CHUNK])
 
 
 def keys_of(labels: list[Any]) -> Array:

@@ -133,8 +133,10 @@ def _column(frame: Frame, name: str, is_time: bool, length: int) -> Array:
 
 
 def _moment(value: Any) -> float:
-    if value is None or isinstance(value, int | float):
-        return np.nan if value is None else float(value)
+    if value is None:
+        return np.nan
+    if isinstance(value, int | float):
+        return float(value)
     try:
         moment = datetime.datetime.fromisoformat(str(value))
     except ValueError:

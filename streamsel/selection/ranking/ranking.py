@@ -86,25 +86,24 @@ def rank_log(
     totals = Totals(log)
     given = answer(log, totals, design, question)
     found = doubts(log, totals, design, question, given, suspects)
-    winner, verdict, rival = given.winner, given.verdict, given.rival
-    if found and verdict == "promoted":  # it is not earned, so the champion stays
+    if found and given.verdict == "promoted":  # it is not earned, so the champion stays
         assert question.champion is not None
-        winner, rival = question.champion, winner
-        given = Answer(winner, verdict, rival, Comparison(log, totals, design, winner))
+        comparison = Comparison(log, totals, design, question.champion)
+        given = Answer(question.champion, "undecided", given.winner, comparison)
     standings = [_ranked(log, totals, given, place, is_reward) for place in range(totals.size)]
     order = sorted(
         range(totals.size),
         key=lambda p: (
-            p != winner,
+            p != given.winner,
             standings[p].gap is None,
             standings[p].gap or 0,
             str(log.candidates[p]),
         ),
     )
     return Ranking(
-        log.candidates[winner],
-        "undecided" if found else verdict,
-        None if rival is None else log.candidates[rival],
+        log.candidates[given.winner],
+        "undecided" if found else given.verdict,
+        None if given.rival is None else log.candidates[given.rival],
         tuple(standings[place] for place in order),
         tuple(found),
         given.is_held_back,
@@ -114,13 +113,19 @@ def rank_log(
 def _ranked(log: Log, totals: Totals, given: Answer, place: int, is_reward: bool) -> Ranked:
     sign = -1 if is_reward else 1
     trials = totals.counts[place]
-    mean = float(sign * totals.means[place]) + 0.0
+    mean = float(sign * totals.means[place]) + 0.0  # never -0.0
     error = float(given.comparison.errors[place])
     interval = mean - Z95 * error, mean + Z95 * error
     if totals.is_binary and trials and 0 <= mean <= 1:
         worth = mean * (1 - mean) / error**2 if 0 < error < math.inf else trials
         interval = wilson(mean, min(worth or trials, trials), Z95)
-    gap = None if place == given.winner else given.gap(place)
+    gap = None
+    gap_interval = None
+    if place == given.winner:
+        gap = 0.0
+    elif found := given.gap(place):
+        gap = found.size
+        gap_interval = float(found.interval[0]), float(found.interval[1])
     value = mean if trials else None
     return Ranked(
         log.candidates[place],
@@ -129,6 +134,6 @@ def _ranked(log: Log, totals: Totals, given: Answer, place: int, is_reward: bool
         None if is_reward else value,
         value if is_reward else None,
         interval,
-        gap.size if gap else 0.0 if place == given.winner else None,
-        gap and (float(gap.interval[0]), float(gap.interval[1])),
+        gap,
+        gap_interval,
     )

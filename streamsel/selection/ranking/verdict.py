@@ -52,7 +52,10 @@ def answer(log: Log, totals: Totals, design: Design, question: Question) -> Answ
     winner, verdict, rival = decide(readings, leader, rivals, question)
     if totals.lowest == totals.highest and not (totals.is_binary and abs(question.margin) < 1):
         return Answer(leader, "undecided", rival, comparison)  # nothing shows the outcomes' scale
-    is_held_back = verdict == "undecided" != decide(readings[:1], leader, rivals, question)[1]
+    is_held_back = False
+    if verdict == "undecided":
+        _, without_lost, _ = decide(readings[:1], leader, rivals, question)
+        is_held_back = without_lost != "undecided"
     if winner != leader:
         comparison = Comparison(log, totals, design, winner)
     return Answer(winner, verdict, rival, comparison, is_held_back)

@@ -30,6 +30,5 @@ def default_strategy(
     if has_incumbent:
         return Guarded
     is_table = listed and listed > 1 and cases and sift.fits_by_item(listed, cases)
-    if wants_sure or (listed and is_table and (budget is None or budget >= _FEWEST_EACH * listed)):
-        return Sift
-    return Race
+    can_try_all = budget is None or budget >= _FEWEST_EACH * (listed or 0)
+    return Sift if wants_sure or (is_table and can_try_all) else Race

@@ -78,8 +78,12 @@ class PaperStrategy(Strategy):
             self._begin_measuring(self._line_up(arena.champion))
 
     def _line_up(self, index: int) -> _Candidate:
-        self._line.append(_Candidate(index, self.arena.spent, min(self.trial_limit(index), 2**53)))
+        self._line.append(_Candidate(index, self.arena.spent, self._finite_limit(index)))
         return self._line[-1]
+
+    def _finite_limit(self, index: int) -> float:
+        """It is saved, and JSON has no infinity."""
+        return min(self.trial_limit(index), 2**53)
 
     def _begin_measuring(self, champion: _Candidate) -> None:
         self._to_measure = min(self._log_budget**3, champion.limit - champion.counted)
@@ -276,7 +280,7 @@ class PaperStrategy(Strategy):
             self._resume_test(self._line[0])
             return
         wanted = self._log_budget**3 + (self.arena.evidence.trials if self.arena.evidence else 0)
-        wanted = max(wanted, champion.counted + bool(self._line))
+        wanted = max(wanted, champion.counted + (1 if self._line else 0))
         self._to_measure = min(wanted, champion.limit) - champion.counted
         self._line.insert(0, champion)
         if self._to_measure <= 0:
@@ -285,7 +289,7 @@ class PaperStrategy(Strategy):
     def _resumed(self, index: int, record: Record) -> _Candidate:
         counted = record.tally.n + record.lost
         issued = counted + len(record.out)
-        limit = min(self.trial_limit(index), 2**53)
+        limit = self._finite_limit(index)
         return _Candidate(index, record.last_position - issued, limit, issued, counted)
 
     def _resume_test(self, front: _Candidate) -> None:

@@ -22,7 +22,7 @@ def should_adjourn(duel: GatedDuel, adjournments: int, cases: int | None) -> boo
     if duel.pairs < _FEWEST_PAIRS:
         return False
     if not duel.room:
-        return duel.test.margin >= 0 and duel.pairs >= _ADJOURN_BLIND << 2 * adjournments
+        return duel.test.margin >= 0 and duel.pairs >= _ADJOURN_BLIND * 4**adjournments
     effect = _first_effect(duel)
     if cases:  # a smaller one would hardly show on so few
         effect = max(effect, min(2 * math.sqrt(duel.variance / cases), 2 * duel.room))

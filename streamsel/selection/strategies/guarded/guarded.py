@@ -119,7 +119,8 @@ class Guarded(Strategy):
         awaits_baseline = stages.baseline.trials < _WARM_UP and stages.champion.screens_out
         for candidate in stages.at["screening"].values():
             answered = candidate.screen.sample.n
-            if candidate.screens_out < (4 - answered if awaits_baseline else 4 + answered // 2):
+            most_out = 4 - answered if awaits_baseline else 4 + answered // 2
+            if candidate.screens_out < most_out:
                 return candidate
         return None
 

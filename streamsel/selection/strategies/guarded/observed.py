@@ -129,9 +129,8 @@ class ObservedDuels:
         self._trim_at = 2 * needed + 64
 
     def dump(self) -> Json:
-        counts = [self._count, self._trim_at]
         return {
-            "counts": counts,
+            "counts": [self._count, self._trim_at],
             "recent": list(self._recent),
             "due": list(self._due),
             "timed": self._timed.dump(),

@@ -36,7 +36,8 @@ class Pairing:
             champion.paired.clear()
             challenger.paired.clear()
         else:
-            challenger.next_pair = self._skip_void(challenger.duel.pairs and challenger.next_pair)
+            first = challenger.next_pair if challenger.duel.pairs else 0
+            challenger.next_pair = self._skip_void(first)
             self._move_on(champion)
             self._move_on(challenger)
         self._begin = challenger.next_pair

@@ -115,4 +115,6 @@ def _effect(variance: float, room: float) -> tuple[float, float]:
     usual = _EFFECT * math.sqrt(variance)
     if _RARE_EFFECT * room >= usual > 0:
         return usual, 1.0
-    return _RARE_EFFECT * room, (_RARE_EFFECT * room / usual) ** 2 if usual else 0.0
+    rare = _RARE_EFFECT * room
+    worth = (rare / usual) ** 2 if usual else 0.0
+    return rare, worth

@@ -20,6 +20,7 @@ _USUALLY_HELD = 100
 _MOST_HELD = 5000
 _ALONE_TRIALS = 100  # enough to report on a candidate that has no rival yet
 _OPENING_CASES = 64
+_COHORT_STEP = 23  # how much further on in those each cohort starts
 _STEPS_TO_FIT = 12
 _USED_UP = -1e9  # the value of a candidate that has met every case
 
@@ -159,7 +160,7 @@ class Race(Strategy):
         candidate.issued += 1
         opening = min(_OPENING_CASES, self.arena.cases or _OPENING_CASES)
         if position < opening:
-            position = (position + 23 * candidate.cohort) % opening
+            position = (position + _COHORT_STEP * candidate.cohort) % opening
         while self.arena.cases and self.arena.has_met(index, position):  # only after `rebuild`
             position = (position + 1) % self.arena.cases
         return position

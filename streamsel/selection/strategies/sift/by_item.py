@@ -35,6 +35,8 @@ _LAST = 1e12
 
 
 class ByItem(Plan):
+    _COUNTS = ("_taken", "_out", "_known", "_sums", "_lost_alone", "_floors")
+
     def __init__(self, arena: Arena, claim: Claim) -> None:
         super().__init__(arena, claim)
         assert arena.cases
@@ -55,15 +57,14 @@ class ByItem(Plan):
         self._lost_alone = np.zeros(0)  # and not in an outage
         self._floors = np.zeros(0)
 
-    _COUNTS = ("_taken", "_out", "_known", "_sums", "_lost_alone", "_floors")
-
     def admit(self, index: int, record: Record) -> None:
         losses = np.full(self._size, np.nan)
         losses[list(record.met)] = np.array(list(record.met.values()), dtype=float)
         pool = np.ones(self._size, dtype=bool)
         pool[list(record.met)] = False
         bound = LossBound(_ALPHA_SHARE * self.claim.alpha)
-        bound.take(total := float(np.nansum(losses)))
+        total = float(np.nansum(losses))
+        bound.take(total)
         for trial in record.out:
             bound.pick()
             self._out_on[trial.position] += 1
@@ -143,11 +144,9 @@ class ByItem(Plan):
         is_settled = self._floors >= self._target(is_in)
         is_settled[np.where(is_in, totals, np.inf).argmin()] = False
         is_busy = self._out > _OUT_AN_OUTCOME * self._known
-        turns: Array = 10 * _LAST * is_settled + np.where(
-            is_busy,
-            _LAST / 100 * self._out / (1 + self._known),
-            totals - _HOPE_TO_PROVE * self._ratings.errors,
-        )
+        hopes = totals - _HOPE_TO_PROVE * self._ratings.errors
+        turns = np.where(is_busy, _LAST / 100 * self._out / (1 + self._known), hopes)
+        turns[is_settled] += 10 * _LAST
         return turns
 
     def _target(self, is_in: Array) -> float:
@@ -187,13 +186,15 @@ class ByItem(Plan):
         self._out[slot] -= 1
         self._out_on[position] -= 1
         self._bounds[slot].record(loss or 0.0)  # a lost trial may have been a success
-        self._lost_alone[slot] += loss is None and self._loser in (None, index)
+        if loss is None and self._loser in (None, index):
+            self._lost_alone[slot] += 1
         self._loser = index if loss is None else None
         self._count(slot, position, loss)
 
     def know(self, index: int, position: int, loss: float) -> None:
         slot = self._slots[index]
-        self._taken[slot] += self._pools[slot][position]
+        if self._pools[slot][position]:  # else its trial was lost
+            self._taken[slot] += 1
         self._pools[slot][position] = False
         self._bounds[slot].take(loss)
         self._count(slot, position, loss)

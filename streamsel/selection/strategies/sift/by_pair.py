@@ -46,7 +46,8 @@ class ByPair(Plan):
         self._longest = math.inf
 
     def admit(self, index: int, record: Record) -> None:
-        entry = self._entries[index] = _Entry()
+        entry = _Entry()
+        self._entries[index] = entry
         if self.arena.cases:
             out = {trial.position for trial in record.out}
             entry.ahead = {place: loss for place, loss in record.met.items() if place not in out}
@@ -72,12 +73,16 @@ class ByPair(Plan):
             if not (entry.is_beaten or entry.is_close or index == self.leader)
         }
 
+    def _most_trials(self) -> float:
+        """For each candidate."""
+        return min(self.arena.cases or math.inf, self._longest)
+
     def choose(self, pauses: dict[int, int]) -> int | None:
         """All keep step. Under a budget, those further behind get fewer trials."""
         if not (rivals := self._rivals()):
             return None
         leader = self._entries[self.leader]
-        most = min(self.arena.cases or math.inf, self._longest)
+        most = self._most_trials()
         power = 1 if self.arena.affordable < math.inf else 0
         turns = [
             (pauses.get(index, 0), (entry.issued + 1) * max(entry.rank, 2) ** power, place, index)
@@ -104,9 +109,7 @@ class ByPair(Plan):
     def _count(self, entry: _Entry) -> None:
         entry.catch_up()
         self._until_review -= 1
-        if self._until_review <= 0 or len(entry.losses) >= min(
-            self.arena.cases or math.inf, self._longest
-        ):
+        if self._until_review <= 0 or len(entry.losses) >= self._most_trials():
             self._review()
 
     def know(self, index: int, position: int, loss: float) -> None:
@@ -152,18 +155,20 @@ class ByPair(Plan):
         """By the gap to the leader on the cases that both have met. The lead may change."""
         ours = losses[self.leader]
         hopes = {}
-        best = 0.0, self.leader
+        best = self.leader
+        best_gap = 0.0
         # A leader whose results were known before is far ahead at no merit.
         pace = min(len(ours), max((len(losses[index]) for index in self._rivals()), default=0))
         for index in self._rivals():
             length = min(len(ours), len(losses[index]))
             gaps = losses[index][:length] - ours[:length]
             hopes[index] = gaps.mean() - gaps.std() / math.sqrt(length) if length else -math.inf
-            if length and length >= _CAUGHT_UP * pace:
-                best = min(best, (float(gaps.mean()), index), key=lambda pair: pair[0])
-        if best[1] != self.leader:
-            hopes[self.leader] = hopes.pop(best[1])
-            self.leader = best[1]
+            if length and length >= _CAUGHT_UP * pace and gaps.mean() < best_gap:
+                best = index
+                best_gap = float(gaps.mean())
+        if best != self.leader:
+            hopes[self.leader] = hopes.pop(best)
+            self.leader = best
             for entry in self._entries.values():
                 entry.is_close = False
         for rank, index in enumerate([self.leader, *sorted(hopes, key=hopes.__getitem__)], 1):

@@ -20,6 +20,11 @@ _REFIT_GROWTH = 1.1
 _STEPS = 4
 _CROWDING = 0.3
 
+# The attributes that are saved.
+_BY_SLOT = ("_loose", "_level", "_level_variance", "totals", "errors")
+_BY_ITEM = ("_hardness", "_hardness_variance")
+_NUMBERS = ("_centre", "_spread", "dispersion", "low", "span", "_outcomes", "_refit_at")
+
 
 class Ratings:
     """Candidates are known by their slot. Losses are stretched to the range seen."""
@@ -53,7 +58,7 @@ class Ratings:
 
     def remove(self, slot: int) -> None:
         del self.losses[slot]
-        for name in ("_loose", "_level", "_level_variance", "totals", "errors"):
+        for name in _BY_SLOT:
             setattr(self, name, np.delete(getattr(self, name), slot, axis=-1))
 
     def log_odds(self, slot: int) -> Array:
@@ -111,7 +116,8 @@ class Ratings:
         slots = np.repeat(np.arange(len(known)), [len(items) for items in known])
         losses = np.concatenate([row[items] for row, items in zip(self.losses, known, strict=True)])
         is_varied = len(losses) and losses.max() > losses.min() and not self._loose.any()
-        self.low, self.span = (float(losses.min()), float(np.ptp(losses))) if is_varied else (0, 1)
+        self.low = float(losses.min()) if is_varied else 0
+        self.span = float(np.ptp(losses)) if is_varied else 1
         items = np.concatenate(known)
         for _ in range(_STEPS):
             self._step(slots, items, (losses - self.low) / self.span)
@@ -164,17 +170,14 @@ class Ratings:
         doubt = (variances / blur).sum() ** 2 * self._level_variance[slot]
         self.errors[slot] = self.span * math.sqrt(noise + doubt)
 
-    _ARRAYS = ("_loose", "_level", "_level_variance", "_hardness", "_hardness_variance")
-    _NUMBERS = ("_centre", "_spread", "dispersion", "low", "span", "_outcomes", "_refit_at")
-
     def dump(self) -> Json:
         """All but the losses, which are facts."""
-        arrays = {n: getattr(self, n).tolist() for n in (*self._ARRAYS, "totals", "errors")}
-        return arrays | {name: getattr(self, name) for name in self._NUMBERS}
+        arrays = {name: getattr(self, name).tolist() for name in (*_BY_SLOT, *_BY_ITEM)}
+        return arrays | {name: getattr(self, name) for name in _NUMBERS}
 
     def load(self, saved: Json) -> None:
         for name, value in saved.items():
-            setattr(self, name, value if name in self._NUMBERS else np.array(value, dtype=float))
+            setattr(self, name, value if name in _NUMBERS else np.array(value, dtype=float))
 
 
 def _chance(log_odds: Array) -> Array:

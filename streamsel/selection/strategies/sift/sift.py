@@ -96,9 +96,12 @@ class Sift(Strategy):
         self._plan = _PLANS[name](self.arena, claim)
 
     def choose(self) -> int | None:
+        self._admit_all()
+        return self._plan.choose(self._pauses)
+
+    def _admit_all(self) -> None:
         while self.arena.has_more and (index := self.arena.draw()) is not None:
             self.admit(index)
-        return self._plan.choose(self._pauses)
 
     def admit(self, index: int) -> None:
         self._indexes.append(index)
@@ -130,9 +133,8 @@ class Sift(Strategy):
         if own.tally.n or own.lost < min(_BROKEN_AFTER, self.arena.cases or _BROKEN_AFTER):
             return False
         others = [self.arena.record(other) for other in self._indexes if other != index]
-        return sum(each.tally.n for each in others) > sum(
-            each.lost for each in others if each.tally.n
-        )
+        working = [each for each in others if each.tally.n]
+        return sum(each.tally.n for each in working) > sum(each.lost for each in working)
 
     def know(self, index: int, position: int, loss: float) -> None:
         self._plan.know(index, position, loss)
@@ -146,8 +148,7 @@ class Sift(Strategy):
         return True
 
     def withdraw(self, index: int) -> None:
-        while self.arena.has_more and (drawn := self.arena.draw()) is not None:
-            self.admit(drawn)
+        self._admit_all()
         self._indexes.remove(index)
         self._pauses.pop(index, None)
         self._rejected.discard(index)
