@@ -42,6 +42,11 @@ class Tally:
         return mean - radius, mean + radius
 
 
+def interval_of(tally: Tally, is_bounded: bool, z: float = Z95) -> tuple[float, float]:
+    """Whichever of its two intervals suits the losses."""
+    return tally.interval(z) if is_bounded else tally.unbounded_interval(z)
+
+
 def wilson(mean: float, n: float, z: float) -> tuple[float, float]:
     pull = z * z / n
     centre = (mean + pull / 2) / (1 + pull)

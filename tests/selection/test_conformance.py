@@ -126,3 +126,13 @@ def test_a_new_cache_version_needs_a_rebuild():
     newer.cache_version = 2
     with pytest.raises(ss.SnapshotError, match="no `rebuild`"):
         ss.Selector.restore(saved, [1, 2], strategy=newer)
+
+
+def test_the_default_estimate_needs_no_range():
+    class Unbounded(InTurn):
+        needs_range = False
+
+    settings = {"budget": 50, "loss_range": None, "strategy": Unbounded()}
+    result = ss.select(["a"], loss=lambda trial: 100 + trial.id % 7, **settings)
+    low, high = result.interval
+    assert 102 < low < result.loss < high < 104

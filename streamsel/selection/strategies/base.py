@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from streamsel.selection.arena import Arena
-from streamsel.sequential.tally import Tally
+from streamsel.sequential.tally import Tally, interval_of
 from streamsel.snapshots import Json, SnapshotError
 
 
@@ -84,8 +84,7 @@ class Strategy(ABC):
             if len(arena.records()) == 1:
                 arena.draw()
             tallies = {i: record.tally for i, record in arena.records().items() if i != index}
-            interval = Tally.interval if arena.is_bounded else Tally.unbounded_interval
-            arena.lead(min(tallies, key=lambda other: interval(tallies[other])[1]))
+            arena.lead(min(tallies, key=lambda i: interval_of(tallies[i], arena.is_bounded)[1]))
         arena.release(index)
         self.start(arena)
         self.rebuild()
@@ -109,7 +108,7 @@ class Strategy(ABC):
         """The champion's loss and a 95% interval for it."""
         tallies = (tally for index, _, tally in self.standings() if index == self.arena.champion)
         tally = next(tallies, Tally())
-        return tally.mean, tally.interval()
+        return tally.mean, interval_of(tally, self.arena.is_bounded)
 
     def trial_limit(self, index: int) -> float:
         """The most trials that a candidate can have."""

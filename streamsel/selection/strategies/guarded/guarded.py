@@ -15,7 +15,7 @@ from streamsel.selection.strategies.guarded.stages import Stages
 from streamsel.sequential import duel, live_duel
 from streamsel.sequential.duel import Duel
 from streamsel.sequential.gate import Gate
-from streamsel.sequential.tally import Z95, Tally
+from streamsel.sequential.tally import Z95, Tally, interval_of
 from streamsel.sequential.verdict import Verdict
 from streamsel.snapshots import Json, fingerprint
 
@@ -265,9 +265,7 @@ class Guarded(Strategy):
         if won := self.arena.evidence:
             strict = math.sqrt(-2 * math.log(won.error))
             z += max(strict - Z95, 0) * math.sqrt(min(won.trials / max(tally.n, 1), 1))
-        return tally.mean, (tally.interval if self.arena.is_bounded else tally.unbounded_interval)(
-            z
-        )
+        return tally.mean, interval_of(tally, self.arena.is_bounded, z)
 
     @property
     def test(self) -> Duel | None:

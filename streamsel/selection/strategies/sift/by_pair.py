@@ -10,7 +10,7 @@ from streamsel.selection.arena import Arena
 from streamsel.selection.state import Record
 from streamsel.selection.strategies.sift.plan import Claim, Plan
 from streamsel.sequential import stopping
-from streamsel.sequential.tally import Z95
+from streamsel.sequential.tally import Z95, interval_of
 from streamsel.snapshots import Json
 
 _REVIEW_GROWTH = 0.04  # of the contenders' outcomes, between two reviews
@@ -223,8 +223,7 @@ class ByPair(Plan):
         z = Z95 + 0.25 * math.log(len(self._entries))
         if size := self.arena.cases:
             z *= math.sqrt(max(1 - (tally.n - self.arena.record(index).observed) / size, 1e-12))
-        interval = tally.interval if self.arena.is_bounded else tally.unbounded_interval
-        return tally.mean, interval(z)
+        return tally.mean, interval_of(tally, self.arena.is_bounded, z)
 
     def dump(self) -> Json:
         return {
