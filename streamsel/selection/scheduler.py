@@ -196,7 +196,7 @@ class Scheduler(Generic[C]):
         if state.open:
             return
         if state.spent >= state.limit:
-            self._end_for("budget" if state.limit else "cost")
+            self._end_for(self._limit_reached())
             return
         try:
             self.chosen = self.strategy.choose()
@@ -207,6 +207,11 @@ class Scheduler(Generic[C]):
             self._end_for("exhausted")
         elif state.reason is not None:
             self.apply(facts.Reopened())
+
+    def _limit_reached(self) -> Reason:
+        if not self.state.limit:
+            return "cost"
+        return "budget" if self.state.budget else "exhausted"  # the trials were all free
 
     def _end_for(self, reason: Reason) -> None:
         if self.strategy.is_sure:

@@ -30,6 +30,7 @@ Due: TypeAlias = tuple[Issued, Outcome | None, float | None]
 _COUNTS = ("spent", "issued", "lost", "cost", "entered", "drawn", "tried", "tests", "alpha_spent")
 _FLAGS = ("champion", "reason", "is_dry", "has_dropped_added", "has_rewards", "shuffle", "seed")
 _MOST_DEPARTED_LOST = 10
+_MOST_FREE = 100_000  # trials that all cost nothing, where only `max_cost` would end the run
 
 
 @dataclass(slots=True)
@@ -87,7 +88,6 @@ class State:
         self.max_cost = (
             None if max_cost is None else checks.within("max_cost", max_cost, 1e-300, 1e300)
         )
-        self.limit = self.budget or math.inf  # of the trials; 0 once the cost has reached its own
         self.scale = Scale(loss_range, needs_cost=max_cost is not None)
         self.seed = 0
         self.cases = None if cases is None else checks.whole("cases", cases)
@@ -96,6 +96,7 @@ class State:
         self.issued = 0  # the last trial id
         self.lost = 0
         self.cost = 0.0
+        self.limit = self._trial_limit()
         self.has_rewards = False  # has any outcome been given as one?
         self.open: dict[int, Issued] = {}
         self.overdue: set[int] = set()  # of the open trials
@@ -264,16 +265,24 @@ class State:
 
     def _pay(self, cost: float) -> None:
         self.cost += cost
-        if self.max_cost is not None and self.cost >= self.max_cost * (1 - 1e-12):
-            self.limit = 0
+        if self.max_cost is not None:
+            self.limit = self._trial_limit()
+
+    def _trial_limit(self) -> float:
+        """The most trials in all. It is 0 once the cost has reached its own limit."""
+        if self.max_cost is not None:
+            if self.cost >= self.max_cost * (1 - 1e-12):
+                return 0
+            if not (self.cost or self.budget or self.cases):
+                return _MOST_FREE
+        return self.budget or math.inf
 
     def _raise_limit(self, fact: facts.LimitRaised) -> None:
         if self.budget:
             self.budget += fact.trials
         if self.max_cost:
             self.max_cost += fact.cost
-        self.limit = self.budget or math.inf
-        self._pay(0)
+        self.limit = self._trial_limit()
 
     def _withdraw(self, fact: facts.Withdrawn) -> None:
         self.records[fact.index].is_rejected = True
@@ -355,7 +364,7 @@ class State:
         state = cls(*saved["settings"])
         for name in (*_COUNTS, *_FLAGS):
             setattr(state, name, saved[name])
-        state._pay(0)
+        state.limit = state._trial_limit()
         state.records = {index: Record.load(record) for index, record in saved["records"]}
         state.waiting = OrderedDict.fromkeys(saved["waiting"])
         state.departed = Departed(saved["departed"])

@@ -283,3 +283,19 @@ def test_a_poor_candidate_known_on_every_item_does_not_make_the_others_meet_them
             selector.observe(known, loss=float(table[known, case]), case=case)
         result = selector.run(loss=lambda trial: bool(table[trial[1:]]))
         assert (result.champion, result.reason, result.trials < 400) == (1, "sure", True)
+
+
+@pytest.mark.parametrize("settings", [{"confidence": 0.95}, {}, {"champion": "c"}], ids=str)
+def test_a_tie_that_costs_nothing_ends(settings, monkeypatch):
+    monkeypatch.setattr("streamsel.selection.state._MOST_FREE", 500)
+    selector = ss.Selector(["a", "b"], max_cost=1, seed=0, **settings)
+    result = selector.run(loss=lambda trial: ss.Outcome(trial.case % 2, cost=0))
+    assert (result.reason, result.trials) == ("exhausted", 500)
+    assert ss.Selector.restore(selector.snapshot(), ["a", "b"]).ask() is None
+
+
+def test_free_trials_set_no_limit_once_one_has_cost_something(monkeypatch):
+    monkeypatch.setattr("streamsel.selection.state._MOST_FREE", 500)
+    selector = ss.Selector(["a", "b"], max_cost=1, confidence=0.95)
+    result = selector.run(loss=lambda trial: ss.Outcome(0, cost=0.001 if trial.id > 400 else 0))
+    assert (result.reason, result.trials) == ("cost", 1400)
