@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from streamsel import checks
 from streamsel.selection.events import Event, Trial
 from streamsel.selection.interrupts import HeldInterrupts
+from streamsel.selection.outcome import Outcome
 from streamsel.selection.retries import Outage, Retries
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ OnEvent: TypeAlias = Callable[[Event], object] | None
 Events: TypeAlias = Generator[Event, None, None]
 _Steps: TypeAlias = Generator[None, None, None]  # pauses where there may be events
 _Evaluate: TypeAlias = Callable[[Trial[Any]], Any]
+_Observe: TypeAlias = Callable[[Any, Outcome, bool], None]
 
 
 def drain(stream: Events, on_event: OnEvent) -> None:
@@ -50,10 +52,10 @@ class Driver:
         self._lock = lock
         self._is_reward = False
 
-    def consume(self, pairs: Iterable[tuple[Any, Any]]) -> Events:
-        return self._hand_over(self._consume(pairs))
+    def consume(self, pairs: Iterable[tuple[Any, Any]], observe: _Observe) -> Events:
+        return self._hand_over(self._consume(pairs, observe))
 
-    def _consume(self, pairs: Iterable[tuple[Any, Any]]) -> _Steps:
+    def _consume(self, pairs: Iterable[tuple[Any, Any]], observe: _Observe) -> _Steps:
         state = self._state
         if state.spent >= state.limit and state.reason:
             return
@@ -61,7 +63,7 @@ class Driver:
             outcome = state.scale.read(loss, None)
             with self._lock:
                 asked = self._is_trial(subject)
-                report = self._scheduler.tell if asked else self._scheduler.observe
+                report = self._scheduler.tell if asked else observe
                 report(subject, outcome, False)
                 self._scheduler.settle()
             yield

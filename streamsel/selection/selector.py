@@ -242,11 +242,14 @@ class Selector(Generic[C]):
             more = {name: value for name, value in given.items() if value is not None}
         outcome = self._state.scale.read(loss, reward, cost, more)
         with self._lock:
-            position = None
-            if self._cases.size and outcome.case is not None:
-                position = self._cases.position_of(outcome.case)
-            self.scheduler.observe(candidate, outcome, loss is None, position)
+            self._observe(candidate, outcome, loss is None)
             return self._outbox.take()
+
+    def _observe(self, candidate: C, outcome: Outcome, is_reward: bool) -> None:
+        position = None
+        if self._cases.size and outcome.case is not None:
+            position = self._cases.position_of(outcome.case)
+        self.scheduler.observe(candidate, outcome, is_reward, position)
 
     def add(self, candidate: C) -> None:
         """Enter a candidate ahead of those not yet drawn. It reopens an exhausted selection."""
@@ -285,7 +288,7 @@ class Selector(Generic[C]):
 
     def iter_consume(self, pairs: Iterable[tuple[Any, Value]]) -> Events:
         """`consume`, lazily, yielding the events."""
-        return self._driver().consume(pairs)
+        return self._driver().consume(pairs, self._observe)
 
     def run(
         self,

@@ -299,3 +299,11 @@ def test_free_trials_set_no_limit_once_one_has_cost_something(monkeypatch):
     selector = ss.Selector(["a", "b"], max_cost=1, confidence=0.95)
     result = selector.run(loss=lambda trial: ss.Outcome(0, cost=0.001 if trial.id > 400 else 0))
     assert (result.reason, result.trials) == ("cost", 1400)
+
+
+@pytest.mark.parametrize("settings", [{}, {"champion": "c"}], ids=str)
+def test_consume_takes_results_that_name_their_case(settings):
+    selector = ss.Selector(["a", "b"], cases=10, seed=0, **settings)
+    selector.consume(("a", ss.Outcome(0, case=case)) for case in range(10))
+    assert selector.spent == 0
+    assert "a" not in {trial.candidate for trial in iter(selector.ask, None)}
