@@ -271,8 +271,10 @@ class Selector(Generic[C]):
             checks.whole("trials", trials, least=0), checks.within("cost", cost, 0, 1e300)
         )
         with self._lock:
-            if (trials and not self._state.budget) or (cost and not self._state.max_cost):
-                raise ValueError(f"there is no {'budget' if trials else 'max_cost'} to extend")
+            if trials and not self._state.budget:
+                raise ValueError("there is no budget to extend")
+            if cost and not self._state.max_cost:
+                raise ValueError("there is no max_cost to extend")
             self.scheduler.apply(raised)
             self.scheduler.settle()
 
@@ -482,9 +484,10 @@ class Selector(Generic[C]):
         vars(self).update(parts, _lock=threading.RLock())
 
     def __repr__(self) -> str:
+        of_budget = f" of {self.budget}" if self.budget else ""
         return (
             f"<Selector {type(self.strategy).__name__}: champion {checks.brief(self.champion)}, "
-            f"{self.spent} of {self.budget} trials spent>"
+            f"{self.spent}{of_budget} trials spent>"
         )
 
 

@@ -213,3 +213,9 @@ def test_an_outcome_that_the_strategy_refuses_is_no_fact():
     with pytest.raises(ValueError, match="needs a trial"):
         selector.observe("old", loss=0)
     assert selector.snapshot() == before
+
+
+def test_messages_name_only_the_limit_that_is_missing():
+    with pytest.raises(ValueError, match="no max_cost"):
+        ss.Selector(["a", "b"], budget=10).extend(5, cost=1)
+    assert repr(ss.Selector(["a", "b"], cases=10)).endswith(", 0 trials spent>")
