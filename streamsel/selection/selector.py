@@ -436,7 +436,7 @@ class Selector(Generic[C]):
     def snapshot(self) -> Json:
         """The whole state as plain JSON, open trials included."""
         with self._lock:
-            settings: Json = {"max_pending": self.max_pending, "seed": self._cases.seed}
+            settings: Json = {"max_pending": self.max_pending}
             if (items := self._items) is not None:
                 settings["items"] = items if is_json(items) else []
             return snapshots.seal("selector", dump(self.scheduler) | settings)
@@ -461,7 +461,7 @@ class Selector(Generic[C]):
         saved = snapshots.unseal("selector", snapshot)
         others = added if champion is None else [champion, *added]
         scheduler = load(saved, Source(candidates, key), others, strategy)
-        selector = cls.around(scheduler, saved["max_pending"], saved["seed"])
+        selector = cls.around(scheduler, saved["max_pending"], scheduler.state.seed)
         selector._items = saved.get("items")
         if (items := items_of(cases)) is not None:
             if len(items) != scheduler.state.cases:

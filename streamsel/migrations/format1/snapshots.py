@@ -32,7 +32,6 @@ def _selector(state: Json) -> Json:
             "owes_ending": bool(state["reason"]) and len(events) < len(state["events"]),
         },
         "max_pending": settings["max_pending"],
-        "seed": settings["seed"],
     }
 
 
