@@ -12,7 +12,18 @@ Json: TypeAlias = dict[str, Any]
 
 
 class SnapshotError(ValueError):
-    """A snapshot cannot be made, or does not fit what it is restored on."""
+    """A snapshot cannot be made, or does not fit what it is restored on.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> saved = Selector(["a"], budget=10).snapshot()
+    >>> try:
+    ...     Selector.restore(saved, ["b"])
+    ... except SnapshotError as error:
+    ...     print(error)
+    the candidates do not match the snapshot: number 1 was 'a' and is now 'b'
+    """
 
 
 def seal(kind: str, state: Json) -> Json:

@@ -29,6 +29,17 @@ class Arena:
         Whether losses are from 0 to 1. They always are, unless the strategy's `needs_range` is off.
     outcome
         During `record` and `observe`, the `Outcome` behind the loss. None for a lost trial.
+
+    Examples
+    --------
+    A strategy has it as `self.arena`.
+
+    >>> from streamsel import Selector
+    >>> selector = Selector(["a", "b", "c"], budget=10)
+    >>> _ = selector.update(loss=1)
+    >>> arena = selector.strategy.arena
+    >>> arena.listed, arena.spent, arena.record(0).tally.mean
+    (3, 1, 1.0)
     """
 
     def __init__(
@@ -145,6 +156,7 @@ class Arena:
         self._propose(facts.ChampionChanged(index, evidence))
 
     def reject(self, index: int, reason: str, *, release: bool = True) -> None:
+        """Tell the user that a challenger is out, and by default `release` it."""
         self._propose(facts.Rejected(index, reason))
         if release:
             self.release(index)

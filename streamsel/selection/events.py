@@ -22,7 +22,25 @@ _ENDINGS = {
 
 
 class Trial(NamedTuple, Generic[C]):
-    """A ticket: try `candidate` once, on `case`. Ids count from 1."""
+    """A ticket: try `candidate` once, on `case`, and tell the selector the outcome.
+
+    Attributes
+    ----------
+    id
+        Counts from 1. `tell` takes it in place of the trial.
+    candidate
+        Your own object.
+    case
+        With `cases=`, the place of `item` in the set. Otherwise a pseudo-random number below
+        2^31 that serves as a seed. Trials that are to be compared share it.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> trial = Selector(["a", "b"], cases=["2 + 2", "3 * 3"], seed=1).ask()
+    >>> trial.id, trial.item == ["2 + 2", "3 * 3"][trial.case]
+    (1, True)
+    """
 
     id: int
     candidate: C
@@ -53,9 +71,29 @@ class ItemTrial(Trial[C]):
 class Evidence:
     """The test that a challenger passed.
 
-    `trials` are the challenger's, `error` is the test's bound on a false acceptance, and
-    `advantage` is a duel's interval for the champion's minus the challenger's mean loss.
-    `reward` and `champion_reward` are there for those who gave rewards.
+    Attributes
+    ----------
+    test
+        Its kind: "Duel", "SPRT" or "FixedLength".
+    trials
+        The challenger's, in the test.
+    loss, champion_loss
+        The two means that it compared.
+    error
+        Its bound on the chance of a wrong promotion.
+    advantage
+        A duel's interval for the champion's mean loss less the challenger's.
+    reward, champion_reward
+        The two means as rewards, if you gave rewards.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector([0.1], champion=0.9, budget=100)
+    >>> promoted, _ = selector.iter_run(loss=lambda trial: trial.candidate)
+    >>> evidence = promoted.evidence
+    >>> evidence.test, evidence.loss, evidence.champion_loss, evidence.error < 0.05
+    ('Duel', 0.1, 0.9, True)
     """
 
     test: str
@@ -103,7 +141,25 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Promoted:
-    """A challenger passed its test and is now the champion."""
+    """A challenger passed its test and is now the champion.
+
+    Attributes
+    ----------
+    candidate, previous
+        The new champion and the former one.
+    evidence
+        The test that it passed.
+    spent
+        The trials spent by then.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector([0.1], champion=0.9, budget=100)
+    >>> promoted, _ = selector.iter_run(loss=lambda trial: trial.candidate)
+    >>> promoted.candidate, promoted.previous
+    (0.1, 0.9)
+    """
 
     candidate: Any
     previous: Any
@@ -113,7 +169,21 @@ class Promoted:
 
 @dataclass(frozen=True, slots=True)
 class LeaderChanged:
-    """A first champion, or a new best guess. No test stands behind it."""
+    """A first champion, or a new best guess. No test stands behind it.
+
+    Attributes
+    ----------
+    candidate, previous
+        The new champion, and the former one or None.
+    spent
+        The trials spent by then.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> Selector(["a"], budget=10).take_events()
+    [LeaderChanged(candidate='a', previous=None, spent=0)]
+    """
 
     candidate: Any
     previous: Any
@@ -122,8 +192,25 @@ class LeaderChanged:
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
-    """A challenger is out: "failed", "screened", "undecided", "unreliable", "outrun",
-    "withdrawn", or for a "guardrail".
+    """A challenger is out.
+
+    Attributes
+    ----------
+    candidate
+        The challenger.
+    reason
+        It "failed" its test, was "screened" out, left "undecided", "outrun" by others,
+        "withdrawn" or "unreliable" for the trials that it lost, or breached a "guardrail".
+    spent
+        The trials spent by then.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector([0.9], champion=0.1, budget=100)
+    >>> rejected, _ = selector.iter_run(loss=lambda trial: trial.candidate)
+    >>> rejected.candidate, rejected.reason
+    (0.9, 'failed')
     """
 
     candidate: Any
@@ -133,9 +220,28 @@ class Rejected:
 
 @dataclass(frozen=True, slots=True)
 class RolledBack:
-    """A rollout's former champion, `candidate`, is back. `previous` is out: it "failed", breached
-    a "guardrail", was "unreliable" for the outcomes that it lost, or was rolled back
-    "by hand".
+    """A rollout's former champion is back.
+
+    Attributes
+    ----------
+    candidate, previous
+        The one that is back, and the one that is out.
+    reason
+        That one "failed", breached a "guardrail", was "unreliable" for the outcomes that it
+        lost, or was rolled back "by hand".
+    spent
+        The visits routed by then.
+
+    Examples
+    --------
+    >>> from streamsel import Rollout
+    >>> rollout = Rollout("old", ["new"], share=0.5, seed=1)
+    >>> while rollout.champion == "old":
+    ...     visit = rollout.route()
+    ...     _ = rollout.tell(visit, reward=visit.candidate == "new")
+    >>> [event] = rollout.rollback()
+    >>> event.candidate, event.previous, event.reason
+    ('old', 'new', 'by hand')
     """
 
     candidate: Any
@@ -146,7 +252,24 @@ class RolledBack:
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
-    """An outcome was not counted: "repeated", "late", "over budget", or of an "unknown" one."""
+    """An outcome was not counted.
+
+    Attributes
+    ----------
+    trial
+        Its trial's id, or None if it was observed.
+    reason
+        It was "repeated", "late" or "over budget", or its candidate is "unknown".
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector(["a", "b"], budget=10)
+    >>> trial = selector.ask()
+    >>> _ = selector.tell(trial, loss=0)
+    >>> selector.tell(trial, loss=0)
+    [Ignored(trial=1, reason='repeated')]
+    """
 
     trial: int | None
     reason: str
@@ -154,7 +277,25 @@ class Ignored:
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """The selection has ended."""
+    """The selection has ended.
+
+    Attributes
+    ----------
+    champion
+        The winner.
+    reason
+        It is "sure", has spent its "budget", has reached its "cost", or has "exhausted" what
+        there is to try.
+    spent
+        The trials spent by then.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> *_, last = Selector([0.9, 0.1], budget=50).iter_run(loss=lambda trial: trial.candidate)
+    >>> last
+    Finished(champion=0.1, reason='budget', spent=50)
+    """
 
     champion: Any
     reason: Reason
@@ -162,11 +303,34 @@ class Finished:
 
 
 Event: TypeAlias = Promoted | LeaderChanged | Rejected | RolledBack | Ignored | Finished
+"""Any of the six events, for annotations and for `isinstance`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """A candidate in the running, with the trials that its loss is the mean of."""
+    """How one candidate in the running is doing.
+
+    Attributes
+    ----------
+    candidate
+        Your own object.
+    role
+        "champion", or what the strategy is doing with it, such as "contender" or "dueling".
+    trials
+        The outcomes behind its mean.
+    loss, reward
+        Its mean, or None before an outcome. `reward` is there if you gave rewards.
+    lost
+        Its trials that gave no outcome.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector([0.75, 0.25], budget=50)
+    >>> _ = selector.run(loss=lambda trial: trial.candidate)
+    >>> [(each.role, each.loss) for each in selector.standings()]
+    [('champion', 0.25), ('challenger', 0.75)]
+    """
 
     candidate: Any
     role: str
@@ -178,7 +342,25 @@ class Standing:
 
 @dataclass(frozen=True, slots=True)
 class LostTrials:
-    """`lost` of a candidate's `trials` gave no outcome. `clearly_more` is than the others'."""
+    """How many trials one candidate lost, as `Result.lost_by` has it.
+
+    Attributes
+    ----------
+    candidate
+        Your own object.
+    lost, trials
+        So many gave no outcome, of so many that ended.
+    clearly_more
+        Whether it lost more than the others, beyond what chance explains.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector(["a"], budget=10)
+    >>> _ = selector.expire(selector.ask())
+    >>> selector.result().lost_by
+    (LostTrials(candidate='a', lost=1, trials=1, clearly_more=False),)
+    """
 
     candidate: Any
     lost: int
@@ -192,14 +374,38 @@ class LostTrials:
 
 @dataclass(frozen=True, slots=True)
 class Result(Generic[C]):
-    """Where a selection stands.
+    """Where a selection stands. It prints as a summary.
 
-    `loss` is None until the champion has an outcome, and `reason` until the selection ends.
-    `contenders` are those not ruled out, the champion first. `undecided` says that there is more
-    than one, where it was to be sure; and else that a challenger's test has no verdict yet.
-    `cost` is the sum of the costs given with `Outcome`.
-    `reward` and `reward_interval` are the loss and its interval, for those who gave rewards.
-    `lost_by` has the ten candidates that lost most trials, those that lost clearly more first.
+    Attributes
+    ----------
+    champion
+        The winner, or the best guess so far.
+    loss, interval
+        Its mean loss, or None before an outcome, and a 95% interval for that.
+    reward, reward_interval
+        The same as rewards, if you gave rewards.
+    trials, lost
+        The trials spent, and those of them that gave no outcome.
+    candidates_tried
+        How many were taken up.
+    reason
+        Why it ended, as in `Finished`. None while it runs.
+    contenders
+        Those not ruled out, the champion first.
+    undecided
+        Where it was to be sure: more than one contender is left. Otherwise: a challenger's test
+        has no verdict yet.
+    cost
+        The sum of the outcomes' costs.
+    lost_by
+        The ten candidates that lost most trials, those that lost clearly more first.
+
+    Examples
+    --------
+    >>> from streamsel import select
+    >>> result = select([0.2, 0.8], reward=lambda trial: trial.candidate, cases=100, seed=1)
+    >>> result.champion, result.reason, result.contenders
+    (0.8, 'sure', (0.8,))
     """
 
     champion: C

@@ -30,11 +30,26 @@ def select(
     progress: bool = True,
     **settings: Any,
 ) -> Result[C]:
-    """Build a `Selector` with `settings` and run it. The bar shows only where someone watches.
+    """Find the best candidate in one call: build a `Selector`, and run it to its end.
 
     An error or Ctrl-C that ends the run carries the selector, as its attribute `selector`.
 
-    >>> select([3, 1, 2], loss=lambda trial: trial.candidate > 1, budget=1000).champion
+    Parameters
+    ----------
+    candidates, budget
+        As for `Selector`.
+    loss, reward
+        Give one: a function from a `Trial` to a number or an `Outcome`.
+    executor, concurrency, catch, retries, backoff, on_event
+        As for `Selector.run`.
+    progress
+        Whether to show a bar, in a terminal or a notebook.
+    settings
+        The other arguments of `Selector`, such as `cases`, `confidence` and `max_cost`.
+
+    Examples
+    --------
+    >>> select([3, 1, 2], loss=lambda trial: trial.candidate > 1, budget=1000, seed=1).champion
     1
     """
     from rich.console import Console

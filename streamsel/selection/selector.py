@@ -68,7 +68,7 @@ class Selector(Generic[C]):
     --------
     >>> import random
     >>> coin = random.Random(1)
-    >>> selector = Selector([0.6, 0.5, 0.05], budget=2000)
+    >>> selector = Selector([0.6, 0.5, 0.05], budget=2000, seed=1)
     >>> while trial := selector.ask():
     ...     events = selector.tell(trial, loss=coin.random() < trial.candidate)
     >>> selector.champion
@@ -182,7 +182,17 @@ class Selector(Generic[C]):
         reward: Value = None,
         cost: float | None = None,
     ) -> list[Event]:
-        """Report the outcome of a trial, given by itself or by its id, in any order."""
+        """Report the outcome of a trial, in any order. Gives the events since the last call.
+
+        Parameters
+        ----------
+        trial
+            The `Trial`, or its id.
+        loss, reward
+            Give one: a number or an `Outcome`.
+        cost
+            What the trial cost.
+        """
         outcome = self._state.scale.read(loss, reward, cost)
         self._lock.acquire()
         try:
@@ -203,7 +213,7 @@ class Selector(Generic[C]):
     def update(
         self, *, loss: Value = None, reward: Value = None, cost: float | None = None
     ) -> list[Event]:
-        """Ask and tell in one step, for an outcome of `current`."""
+        """Ask and tell in one step, for an outcome of `current`. The arguments are `tell`'s."""
         outcome = self._state.scale.read(loss, reward, cost)
         scheduler = self.scheduler
         with self._lock:
@@ -232,9 +242,19 @@ class Selector(Generic[C]):
     ) -> list[Event]:
         """Report an outcome that nobody asked for. If it counts, it is charged to the budget.
 
-        With the number of its `case` in a fixed set, it is a result already paid for: it is not
-        charged, and not bought again. Give its `unit` if users repeat, and the time in seconds
-        at which its request `started` if outcomes come late.
+        Parameters
+        ----------
+        candidate
+            One that is listed, added or already drawn.
+        loss, reward, cost
+            As for `tell`.
+        case
+            The item's place in `cases`. The outcome is then one already paid for: it is not
+            charged, and not bought again.
+        unit
+            The user, if users repeat.
+        started
+            The time in seconds at which its request began, if outcomes come late.
         """
         more = None
         if not (case is None and unit is None and started is None):
@@ -266,7 +286,7 @@ class Selector(Generic[C]):
                 self.scheduler.settle()
 
     def extend(self, trials: int = 0, *, cost: float = 0.0) -> None:
-        """Raise the budget, or `max_cost`, by so much. It reopens a selection that had spent it."""
+        """Add `trials` to the budget, or `cost` to `max_cost`. It reopens one that was spent."""
         raised = facts.LimitRaised(
             checks.whole("trials", trials, least=0), checks.within("cost", cost, 0, 1e300)
         )
@@ -308,6 +328,10 @@ class Selector(Generic[C]):
 
         Parameters
         ----------
+        loss, reward
+            Give one: a function from a `Trial` to a number or an `Outcome`.
+        executor
+            One of `concurrent.futures`, to run several calls at once.
         concurrency
             How many trials are out at once: by default as many as the executor has workers.
         catch
@@ -398,6 +422,7 @@ class Selector(Generic[C]):
 
     @property
     def done(self) -> bool:
+        """Whether it has ended. `add` and `extend` can reopen it."""
         with self._lock:  # the last pick comes just after the ending
             return self._state.reason is not None
 
@@ -430,6 +455,7 @@ class Selector(Generic[C]):
             return results.standings(self.scheduler, most)
 
     def result(self) -> Result[C]:
+        """Where it stands. It may be read at any time."""
         with self._lock:
             return results.result(self.scheduler)
 
@@ -453,10 +479,18 @@ class Selector(Generic[C]):
         strategy: Strategy | None = None,
         cases: Iterable[Any] | None = None,
     ) -> Self:
-        """Go on from a snapshot, with the source of candidates as it was at the very start.
+        """Go on from a snapshot. You give back what JSON could not hold.
 
-        Give back what JSON cannot hold: `key`; the first `champion`, `added` candidates and `cases`
-        that are not JSON values; and a `strategy` of your own or with a drift detector.
+        Parameters
+        ----------
+        snapshot
+            What `snapshot()` gave.
+        candidates, key
+            As they were at the very start. What was drawn is skipped.
+        champion, added, cases
+            The first champion, the added candidates and the items, if they are not JSON values.
+        strategy
+            If it is your own, or has a drift detector.
         """
         saved = snapshots.unseal("selector", snapshot)
         others = added if champion is None else [champion, *added]

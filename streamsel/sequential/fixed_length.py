@@ -10,10 +10,22 @@ from streamsel.sequential.verdict import Verdict
 class FixedLength(RatioTest):
     """Takes `length` trials, and rejects if the share of failures reaches `threshold`.
 
-    The threshold is Hoeffding's, p0 + sqrt(ln(1 / alpha) / 2n), and the length is the least that
-    also keeps to `beta`. Where `n` or `threshold` is given, the attributes `alpha` and `beta` hold
-    the bounds that are really kept.
+    Where `n` or `threshold` is given, the attributes `alpha` and `beta` hold the bounds that are
+    really kept.
 
+    Parameters
+    ----------
+    p0, p1
+        The error rate to accept, and the higher one to reject.
+    alpha, beta
+        The most chance of rejecting a rate of `p0`, and of accepting one of `p1`.
+    n
+        The length. By default it is the least that keeps to both.
+    threshold
+        By default Hoeffding's, p0 + sqrt(ln(1 / alpha) / 2n).
+
+    Examples
+    --------
     >>> FixedLength(p0=0.1, p1=0.2).expected_trials()
     600
     >>> round(FixedLength(p0=0.1, p1=0.2, n=400).beta, 2)

@@ -8,11 +8,20 @@ from streamsel.sequential.verdict import Verdict
 
 
 class SPRT(RatioTest):
-    """Stops as soon as the count of failures leaves the band between two parallel lines.
+    """Wald's test of an error rate, which stops as soon as the trials so far decide it.
 
-    It rejects a rate of `p0` or less with probability at most alpha / (1 - beta), and accepts
-    one of `p1` or more with probability at most beta / (1 - alpha) (Wald, Sequential Analysis).
+    That is when the count of failures leaves the band between two parallel lines.
 
+    Parameters
+    ----------
+    p0, p1
+        The error rate to accept, and the higher one to reject.
+    alpha, beta
+        It rejects a rate of `p0` or less with a chance of at most alpha / (1 - beta), and
+        accepts one of `p1` or more with at most beta / (1 - alpha) (Wald, Sequential Analysis).
+
+    Examples
+    --------
     >>> test = SPRT(p0=0.1, p1=0.2)
     >>> while test.verdict is None:
     ...     _ = test.update(False)

@@ -8,6 +8,22 @@ Z95 = 1.96
 
 @dataclass(slots=True)
 class Tally:
+    """The running mean of a candidate's losses, with an interval.
+
+    Attributes
+    ----------
+    n, total, squares
+        The number of losses, their sum, and the sum of their squares.
+
+    Examples
+    --------
+    >>> tally = Tally()
+    >>> for loss in [0, 0, 0, 1] * 25:
+    ...     tally.add(loss)
+    >>> tally.mean, [round(end, 2) for end in tally.interval()]
+    (0.25, [0.18, 0.34])
+    """
+
     n: int = 0
     total: float = 0.0
     squares: float = 0.0

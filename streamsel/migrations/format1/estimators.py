@@ -15,6 +15,19 @@ def load_estimator(file: IO[bytes]) -> Any:
     """`pickle.load`, for a file of version 0.1.0 that holds a champion estimator anywhere in it.
 
     Like `pickle.load` it runs code from the file, so give it only files that you trust.
+
+    Parameters
+    ----------
+    file
+        Open for reading bytes. What it gives can be saved and loaded with plain `pickle` again.
+
+    Examples
+    --------
+    All else in the file comes back as it was.
+
+    >>> import io
+    >>> load_estimator(io.BytesIO(pickle.dumps({"rows": 900})))
+    {'rows': 900}
     """
     return _Unpickler(file).load()
 

@@ -17,9 +17,26 @@ MOST_CANDIDATES = 5000
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
-    """A candidate's mean `loss` or `reward`, whichever was given, with its 95% `interval`.
+    """One candidate's line in a `Ranking`.
 
-    `gap` is how far it is behind the champion on what both met. None means that they share nothing.
+    Attributes
+    ----------
+    candidate
+        Its name in the log.
+    trials, lost
+        Its rows with an outcome, and those without.
+    loss, reward, interval
+        Its mean, under whichever name was given, and a 95% interval for that.
+    gap, gap_interval
+        How far it is behind the champion on what both met. None if they share nothing.
+
+    Examples
+    --------
+    >>> from streamsel import rank
+    >>> log = {"model": ["a", "b"] * 20, "right": [0, 1, 1, 1] * 10}
+    >>> second = rank(log, candidate="model", reward="right").standings[1]
+    >>> second.candidate, second.trials, second.reward, round(second.gap, 2)
+    ('a', 20, 0.5, 0.5)
     """
 
     candidate: Any
@@ -34,10 +51,31 @@ class Ranked:
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    """`verdict` is "clear" or "undecided"; or, with a champion given, "promoted" or "kept".
+    """Who wins in a finished log, as `rank` gives it. It prints as a table.
 
-    `rival` is the one that the verdict hangs on. `doubts` name columns that would change it, and
-    make it "undecided". `is_held_back` says that only lost trials keep it undecided.
+    Attributes
+    ----------
+    champion
+        The winner, or the best guess.
+    verdict
+        "clear" or "undecided". With a champion given: "promoted", "kept" or "undecided".
+    rival
+        The one that the verdict hangs on.
+    standings
+        A `Ranked` for each candidate, the champion first.
+    doubts
+        Columns that would change the verdict, each with its `column`, `role` and `reason`. Any
+        makes it "undecided".
+    is_held_back
+        Whether only lost trials keep it undecided.
+
+    Examples
+    --------
+    >>> from streamsel import rank
+    >>> log = {"model": ["a", "b"] * 20, "right": [0, 1, 1, 1] * 10}
+    >>> ranking = rank(log, candidate="model", reward="right", champion="a")
+    >>> ranking.champion, ranking.verdict, ranking.rival
+    ('b', 'promoted', 'a')
     """
 
     champion: Any

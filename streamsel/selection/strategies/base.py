@@ -14,22 +14,42 @@ class Strategy(ABC):
     """Decides whom to try next and who is the champion.
 
     A strategy sees candidates as indexes and losses as numbers from 0 to 1. Each selector works
-    on its own copy, so one instance can be given to many. See docs/strategies.md for an example.
+    on its own copy, so one instance can be given to many. Write the abstract methods, and check
+    them with `streamsel.testing.check_strategy`. docs/strategies.md has a whole one.
+
+    Attributes
+    ----------
+    arena
+        Its view of the selection, from `start` on.
+    cache_version
+        Change it when what `dump` gave before no longer fits. `rebuild` then replaces `load`.
+    needs_range
+        Off, it also takes `loss_range=None`, and then gets losses as they are.
+    shuffles
+        On, it draws a list in an order that the seed gives.
+    waits_for_all
+        Off, outcomes do not wait for a trial that hangs. See `pass_over`.
+    takes_known
+        On, `know` gets each result that was had before. Off, that answers its trial at no charge.
+
+    Examples
+    --------
+    A subclass may also change one rule of a shipped strategy.
+
+    >>> from streamsel import Race, select
+    >>> class FiveEach(Race):
+    ...     def trial_limit(self, index):
+    ...         return 5
+    >>> select(["a", "b"], loss=lambda trial: 0, budget=100, strategy=FiveEach()).trials
+    10
     """
 
     name: ClassVar[str] = "custom"
     arena: Arena
-
-    # Change it when what `dump` gave before no longer fits. `rebuild` is then called, not `load`.
     cache_version: Any = 1
-
-    # Off, it also takes `loss_range=None`, and then gets losses as they are.
     needs_range: ClassVar[bool] = True
-    # On, it draws a list in an order that the seed gives.
     shuffles: ClassVar[bool] = False
-    # Off, outcomes do not wait for a trial that hangs. See `pass_over`.
     waits_for_all: ClassVar[bool] = True
-    # On, `know` gets each result that was had before. Off, it answers its trial at no charge.
     takes_known: ClassVar[bool] = False
 
     def start(self, arena: Arena) -> None:

@@ -9,9 +9,26 @@ from streamsel.sequential.fixed_length import FixedLength
 class FindExpert(PaperStrategy):
     """Gives every challenger a test of the same length, L^2 trials with L = ceil(ln budget).
 
-    A challenger must beat the champion's rate p by half of `epsilon`: a number, "scaled" for
-    sqrt(4 p (1 - p) / L), or "printed" for the paper's sqrt(4 / L). With `alpha` or `beta` the
-    tests are as long as those error rates demand, and the one left out is 1 / budget^2.
+    It is Algorithm 1 of Bergman and Rivest, "Picking the Best Expert from a Sequence" (1996).
+
+    Parameters
+    ----------
+    epsilon
+        A challenger must beat the champion's rate p by half of this: a number, "scaled" for
+        sqrt(4 p (1 - p) / L), or "printed" for the paper's sqrt(4 / L).
+    alpha, beta
+        The chances that a test rejects or accepts wrongly. Given either, the tests are as long
+        as those demand, and the one left out is 1 / budget^2.
+
+    Examples
+    --------
+    >>> from streamsel import select
+    >>> result = select(
+    ...     [0.5, 0.6, 0.01], loss=lambda trial: trial.case % 100 < 100 * trial.candidate,
+    ...     budget=2000, strategy=FindExpert(), seed=1,
+    ... )
+    >>> result.champion
+    0.01
     """
 
     name = "find-expert"

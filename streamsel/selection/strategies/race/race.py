@@ -26,10 +26,28 @@ _USED_UP = -1e9  # the value of a candidate that has met every case
 
 
 class Race(Strategy):
-    """Gives each trial to the candidate, old or new, most likely to pay for it.
+    """Finds the best candidate that a budget allows, from a list or an endless supply.
 
-    It learns the distribution of the candidates' losses as it goes. It holds `max_candidates` at
-    once: by default 100 and one for each trial out, or all of a list of up to 5,000.
+    It learns the distribution of the candidates' losses as it goes, and gives each trial to the
+    candidate, old or new, most likely to pay for it.
+
+    Parameters
+    ----------
+    max_candidates
+        How many it holds at once: by default 100 and one for each trial out, or all of a list
+        of up to 5,000.
+
+    Examples
+    --------
+    >>> import random
+    >>> from streamsel import select
+    >>> coin = random.Random(1)
+    >>> result = select(
+    ...     lambda index: coin.random(), loss=lambda trial: coin.random() < trial.candidate,
+    ...     budget=1000, strategy=Race(max_candidates=20), seed=1,
+    ... )
+    >>> result.champion < 0.05
+    True
     """
 
     name = "race"

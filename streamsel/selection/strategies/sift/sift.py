@@ -44,7 +44,10 @@ class Sift(Strategy):
     Examples
     --------
     >>> from streamsel import select
-    >>> result = select([3, 1, 2], loss=lambda trial: trial.case % 4 < trial.candidate, cases=1000)
+    >>> result = select(
+    ...     [3, 1, 2], loss=lambda trial: trial.case % 4 < trial.candidate, cases=1000,
+    ...     strategy=Sift(confidence=0.99), seed=1,
+    ... )
     >>> result.champion, result.reason, result.trials < 300
     (1, 'sure', True)
     """
