@@ -118,7 +118,7 @@ class Selector(Generic[C]):
             source.shuffle(*state.shuffle)
         held = Candidates(state, source)
         scheduler = Scheduler(state, held, copy.deepcopy(strategy))
-        self._compose(scheduler, max_pending, seed)
+        self._compose(scheduler, max_pending)
         self._items: Sequence[Any] | None = items  # empty if a snapshot could not hold them
         if champion is not None:
             index = held.add(champion)
@@ -130,21 +130,21 @@ class Selector(Generic[C]):
         scheduler.settle()
         scheduler.raise_deferred()
 
-    def _compose(self, scheduler: Scheduler[C], max_pending: int, seed: int) -> None:
+    def _compose(self, scheduler: Scheduler[C], max_pending: int) -> None:
         self.scheduler = scheduler
         self._state = scheduler.state
         self._outbox = scheduler.outbox
         self._held = scheduler.candidates.held
-        self._cases = Cases(seed, scheduler.state.cases)
+        self._cases = Cases(scheduler.state.seed, scheduler.state.cases)
         self._items = None
         self._lock = threading.RLock()
         self.max_pending = checks.whole("max_pending", max_pending)
 
     @classmethod
-    def around(cls, scheduler: Scheduler[C], max_pending: int, seed: int) -> Self:
+    def around(cls, scheduler: Scheduler[C], max_pending: int) -> Self:
         """For the code that opens stored data: a selector on a recovered scheduler."""
         selector = cls.__new__(cls)
-        selector._compose(scheduler, max_pending, seed)
+        selector._compose(scheduler, max_pending)
         return selector
 
     def ask(self) -> Trial[C] | None:
@@ -495,7 +495,7 @@ class Selector(Generic[C]):
         saved = snapshots.unseal("selector", snapshot)
         others = added if champion is None else [champion, *added]
         scheduler = load(saved, Source(candidates, key), others, strategy)
-        selector = cls.around(scheduler, saved["max_pending"], scheduler.state.seed)
+        selector = cls.around(scheduler, saved["max_pending"])
         selector._items = saved.get("items")
         if (items := items_of(cases)) is not None:
             if len(items) != scheduler.state.cases:

@@ -64,7 +64,7 @@ class SelectorReplay(Replay):
         strategy = self._strategy()
         saved["strategy"] = {"name": type(strategy).__qualname__, "settings": strategy.settings()}
         scheduler = snapshot.load(saved, Source(self.source), (), strategy)
-        return Selector.around(scheduler, saved["max_pending"], scheduler.state.seed)
+        return Selector.around(scheduler, saved["max_pending"])
 
     def end_step(self) -> list[Any]:
         """Gives the candidates that the step promoted."""

@@ -85,7 +85,7 @@ class HostedSelector(Hosted):
         scheduler = recovery.recover(saved, journal, source, objects, strategy)
         if not entries:  # every commit announces all events, but the start does not
             snapshot.load_outbox(scheduler, saved["outbox"])
-        self._host(Selector.around(scheduler, self.config.max_pending, self._seed))
+        self._host(Selector.around(scheduler, self.config.max_pending))
         self._entered = scheduler.state.entered
         self._departed = set(scheduler.state.departed_lost)
         self._since = dict.fromkeys(scheduler.state.open)
