@@ -14,6 +14,8 @@ _MOST_FAILURES = 0.4  # of those; some 50 in a row
 
 @dataclass(eq=False)
 class Candidate:
+    """Its `form` is its recent loss, so lower is better, and `noise` is that form's error."""
+
     name: int | str
     model: Any
     record: Record

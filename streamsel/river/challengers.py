@@ -27,7 +27,8 @@ class Challengers:
     ) -> None:
         self._models = models
         self._measure = measure
-        self._slots = self._all_slots = slots
+        self._all_slots = slots
+        self._slots = slots  # fewer as the budget runs down
         self._grace = grace
         self._until_review = 0
         self.drawn = 0
@@ -85,16 +86,16 @@ class Challengers:
 
     def admit(self, candidate: Candidate, row: int) -> None:
         if len(self.training) >= self._slots:
-            self._rest(
-                max(self.training, key=lambda other: (other.stint >= self._grace, other.form)), row
-            )
+            worst = max(self.training, key=lambda other: (other.stint >= self._grace, other.form))
+            self._rest(worst, row)
         candidate.stint = 0
         candidate.woke_at = math.inf
         self.training.append(candidate)
 
     def wake_all(self) -> None:
         for candidate in self.resting:
-            candidate.wakes_at = candidate.rests = 0
+            candidate.wakes_at = 0
+            candidate.rests = 0
 
     def review(self, champion: Candidate, row: int, is_needed: Callable[[Candidate], bool]) -> None:
         """Now and then, rest those that have had their time, are behind, and do not catch up."""
@@ -124,4 +125,7 @@ class Challengers:
             self.resting.remove(max(self.resting, key=lambda other: other.form))
 
     def remove(self, candidate: Candidate) -> None:
-        (self.training if candidate in self.training else self.resting).remove(candidate)
+        if candidate in self.training:
+            self.training.remove(candidate)
+        else:
+            self.resting.remove(candidate)

@@ -6,6 +6,7 @@ metric: exactly for ratios of counts and for ROCAUC, and to second order for the
 """
 
 import bisect
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -90,7 +91,7 @@ class ClassMetric(Measure):
         labels = dict.fromkeys(label for label, _ in table)
         answers = labels | dict.fromkeys(answer for _, answer in table)
         slopes = {}
-        for cell in ((label, answer) for label in labels for answer in answers):
+        for cell in itertools.product(labels, answers):
             metric.update(*self._as_labels(cell), self.usual_weight)
             slopes[cell] = metric.get()
             metric.revert(*self._as_labels(cell), self.usual_weight)
@@ -230,11 +231,8 @@ class _Slopes(Comparison):
         for (label, _), weight in table.items():
             weights[label] += weight
         least = _FEWEST_RARE_ROWS * self._measure.usual_weight
-        return {
-            label
-            for label in sorted(weights, key=weights.__getitem__)[:-2]
-            if weights[label] < least
-        }
+        all_but_the_two_largest = sorted(weights, key=weights.__getitem__)[:-2]
+        return {label for label in all_but_the_two_largest if weights[label] < least}
 
     def means(self) -> tuple[float, float]:
         ours, theirs = (1 - self._measure.value(table) for table in self._tables)

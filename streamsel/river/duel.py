@@ -10,7 +10,10 @@ from streamsel.sequential.gate import Decision, GatedDuel
 
 
 class RowDuel:
-    """Against a champion that keeps failing, it `is_walkover`: only failures count."""
+    """Against a champion that keeps failing, it `is_walkover`: only failures count.
+
+    Here and in comparisons, `ours` is the champion's and `theirs` the challenger's.
+    """
 
     def __init__(
         self,
@@ -50,7 +53,10 @@ class RowDuel:
             self.lead += row.weight * (ours - theirs)
         self._heaviest = max(self._heaviest, row.weight)
         weight = row.weight / self._heaviest if self.gated.test.loss_range else row.weight
-        return ours and weight * ours, theirs and weight * theirs
+        return (
+            None if ours is None else weight * ours,
+            None if theirs is None else weight * theirs,
+        )
 
     @property
     def is_sound(self) -> bool:

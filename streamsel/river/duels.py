@@ -39,8 +39,8 @@ class Duels:
         duels = self._open.setdefault(challenger, [])
         alike = [duel for duel in duels if duel.is_walkover == is_walkover]
         if alike:
-            is_clear = challenger.is_clearly_ahead(champion)
-            if not (is_clear and alike[-1].gated.pairs * self._measure.row_worth >= _STALE_AFTER):
+            is_old = alike[-1].gated.pairs * self._measure.row_worth >= _STALE_AFTER
+            if not (is_old and challenger.is_clearly_ahead(champion)):
                 return
         for stale in alike[1:]:
             duels.remove(stale)

@@ -19,7 +19,30 @@ from streamsel.river.selection import RowSelection
 
 @dataclass(frozen=True, slots=True)
 class ModelStanding:
-    """`role` is "champion", "dueling", "training" or "resting". `metric` is over recent rows."""
+    """One model's place in a champion estimator, as `standings()` lists it.
+
+    Attributes
+    ----------
+    candidate
+        Its index in `models`, or "champion" for the one that was given as such.
+    role
+        "champion", "dueling", "training" or "resting".
+    updates
+        The rows that it has learned here.
+    metric
+        Its metric over recent rows. None until it has been scored.
+    model
+        The model itself.
+
+    Examples
+    --------
+    >>> from river import datasets
+    >>> model = ChampionClassifier([naive_bayes.GaussianNB()], tree.HoeffdingTreeClassifier())
+    >>> for x, y in datasets.Phishing().take(20):
+    ...     model.learn_one(x, y)
+    >>> [(each.candidate, each.role, each.updates) for each in model.standings()]
+    [('champion', 'champion', 20), (0, 'dueling', 20)]
+    """
 
     candidate: int | str
     role: str
@@ -31,9 +54,8 @@ class ModelStanding:
 def _measure_of(metric: Any) -> Measure:
     if isinstance(metric, metrics.ROCAUC | metrics.RollingROCAUC):
         return AreaUnderCurve(metric)
-    if isinstance(metric, metrics.Accuracy) or (
-        isinstance(metric, metrics.base.MeanMetric) and not metric.bigger_is_better  # type: ignore[attr-defined]
-    ):
+    is_mean_loss = isinstance(metric, metrics.base.MeanMetric) and not metric.bigger_is_better  # type: ignore[attr-defined]
+    if is_mean_loss or isinstance(metric, metrics.Accuracy):
         return RowMean(metric)
     is_of_labels = isinstance(metric, metrics.base.ClassificationMetric) and metric.requires_labels
     if is_of_labels and not isinstance(metric, metrics.ClassificationReport):
@@ -124,6 +146,7 @@ class _Champion(base.Estimator):
         ]
 
     def predict_one(self, x: dict[Any, Any], **extras: Any) -> Any:
+        """The champion's answer for the features `x`. The challengers predict it too, unseen."""
         return self._selection.serve("predict_one", x, extras)
 
     def _learn(self, x: dict[Any, Any], y: Any, extras: dict[str, Any]) -> None:
@@ -149,8 +172,12 @@ class ChampionClassifier(_Champion, base.Classifier):
         The model in service. With it, every change needs a duel.
     metric
         A river metric to select by. The default is Accuracy.
-    challengers, budget, grace
-        The most that train at once, the most updates of them, and the rows before one may rest.
+    challengers
+        The most that train at once.
+    budget
+        The most updates of challengers, in all. The champion always learns.
+    grace
+        The rows that a model learns before it can be rested.
     opening
         Without `champion`, the rows during which the model in the best form is served.
     alpha
@@ -162,20 +189,32 @@ class ChampionClassifier(_Champion, base.Classifier):
 
     Examples
     --------
-    >>> from river import datasets, evaluate
-    >>> model = ChampionClassifier([tree.HoeffdingTreeClassifier(), naive_bayes.GaussianNB()])
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    A challenger replaces a model in service that only ever gives the commonest label.
+
+    >>> from river import datasets, dummy
+    >>> model = ChampionClassifier([naive_bayes.GaussianNB()], champion=dummy.PriorClassifier())
+    >>> for x, y in datasets.Phishing().take(200):
+    ...     answer = model.predict_one(x)
+    ...     model.learn_one(x, y)
+    >>> type(model.best_model).__name__
+    'GaussianNB'
+    >>> [(type(event).__name__, event.candidate, event.previous) for event in model.history]
+    [('Promoted', 0, 'champion')]
     """
 
     _default_metric = metrics.Accuracy
 
     def learn_one(self, x: dict[Any, Any], y: Any, **extras: Any) -> None:
+        """Score the models on what they predicted for `x`, and teach them its label `y`.
+
+        `w=` weighs the row. It, and any other keyword, goes only to the models that take it.
+        """
         if y is None or y != y:
             raise ValueError(f"the label must be a value, not {y!r}")
         self._learn(x, y, extras)
 
     def predict_proba_one(self, x: dict[Any, Any], **extras: Any) -> Any:
+        """As `predict_one`, but the chance of each class."""
         return self._selection.serve("predict_proba_one", x, extras)
 
     @property
@@ -191,12 +230,38 @@ class ChampionClassifier(_Champion, base.Classifier):
 class ChampionRegressor(_Champion, base.Regressor):
     """Serves the best of many regressors, on targets of any scale.
 
-    The parameters are those of `ChampionClassifier`, and the default metric is MAE.
+    Parameters
+    ----------
+    models
+        A list, which is trained in place, or a `factory(index)`.
+    champion
+        The model in service. With it, every change needs a duel.
+    metric
+        A river metric to select by, which needs no range. The default is MAE.
+    challengers, budget, grace, opening, alpha, drift, max_pending
+        As for `ChampionClassifier`.
+
+    Examples
+    --------
+    A line replaces a model in service that only ever gives the mean.
+
+    >>> import random
+    >>> from river import dummy, optim, stats
+    >>> line = linear_model.LinearRegression(optim.SGD(0.1))
+    >>> model = ChampionRegressor([line], champion=dummy.StatisticRegressor(stats.Mean()))
+    >>> rng = random.Random(1)
+    >>> for _ in range(300):
+    ...     x = {"size": rng.gauss(0, 1)}
+    ...     answer = model.predict_one(x)
+    ...     model.learn_one(x, 3 * x["size"])
+    >>> model.best_model is line
+    True
     """
 
     _default_metric = metrics.MAE
 
     def learn_one(self, x: dict[Any, Any], y: Any, **extras: Any) -> None:
+        """As `ChampionClassifier.learn_one`, for a target `y` that is a finite number."""
         checks.finite("the target", y)
         self._learn(x, y, extras)
 

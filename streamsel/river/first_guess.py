@@ -7,6 +7,8 @@ from streamsel.river.candidate import Candidate, is_usable
 from streamsel.river.measure import Measure
 
 _MOST_ROWS = 32
+_GUESS_AT = 1, 2, 4, 8, 16, 24  # rows held
+_FAILURE_LOSS = 1e100
 
 
 class FirstGuess:
@@ -27,7 +29,7 @@ class FirstGuess:
         if len(self._rows) == _MOST_ROWS:
             del self._rows[1::2]
             self._every *= 2
-        return len(self._rows) in (1, 2, 4, 8, 16, 24)
+        return len(self._rows) in _GUESS_AT
 
     def best(self, candidates: Iterable[Candidate]) -> Candidate:
         """Of equals, the first."""
@@ -38,5 +40,5 @@ class FirstGuess:
         for x, y, weight, keywords in self._rows:
             answer = candidate.ask(self._measure.method, x, keywords)
             mark = self._measure.mark(y, answer) if is_usable(answer) else None
-            total += weight * (1e100 if mark is None else self._measure.plain_loss(mark))
+            total += weight * (_FAILURE_LOSS if mark is None else self._measure.plain_loss(mark))
         return total

@@ -66,7 +66,8 @@ class Matcher:
         oldest = next(iter(self._slots)) if len(self._slots) == self._most else None
         if oldest is not None:
             self._remove(oldest)
-        slot = self._slots[self.count] = len(self._slots)
+        slot = len(self._slots)
+        self._slots[self.count] = slot
         self._numbers = grown(self._numbers, slot + 1)
         self._sketches = grown(self._sketches, slot + 1)
         self._numbers[slot] = self.count
@@ -78,13 +79,22 @@ class Matcher:
     def skip(self) -> None:
         """Number a row that needs no match. Only before the first `add`."""
         self._last = self.count
-        self.first = self.count = self.count + 1
+        self.count += 1
+        self.first = self.count
 
     def match(self, sketch: Array) -> Match | None:
         """The label's row, which is then forgotten."""
-        if not self._slots:
-            self._strays.add(sketch, None, self._first_lag, self._reach)
+        is_exact = sketch.tobytes() in self._identical
+        number = self._find(sketch) if self._slots else None
+        lag = None if number is None else self.count - 1 - number
+        self._strays.add(sketch, lag, self._first_lag, _REACH * self._move * self._spread)
+        if number is None:
             return None
+        self._remove(number)
+        return Match(number, is_sure=not self._strays.spoil_matches(self._first_lag, is_exact))
+
+    def _find(self, sketch: Array) -> int | None:
+        """The likeliest of the waiting rows, unless none is likely. It learns from the label."""
         if not self._labels:  # the first label is probably of the first row
             self._first_lag = self.count - 1 - self.first
             self._learn_order(np.array([self.first]), np.ones(1), 0.1)
@@ -98,17 +108,7 @@ class Matcher:
             number = self._usual_row
         self._last = number
         self._previous = sketch
-        lag = None if number is None else self.count - 1 - number
-        self._strays.add(sketch, lag, self._first_lag, self._reach)
-        if number is None:
-            return None
-        self._remove(number)
-        return Match(number, not self._strays.spoil_matches(self._first_lag, bool(identical)))
-
-    @property
-    def _reach(self) -> Array:
-        reach: Array = _REACH * self._move * self._spread
-        return reach
+        return number
 
     @property
     def _usual_row(self) -> int:

@@ -59,7 +59,8 @@ class Predictions:
 
     def add_labelled(self, answers: dict[int | str, Any]) -> Row:
         """A row that arrives with its label, and so says nothing of how late later ones are."""
-        row = self._labelled[self.count] = Row(self.count, answers)
+        row = Row(self.count, answers)
+        self._labelled[row.number] = row
         self._matcher.skip()
         return row
 
@@ -77,8 +78,8 @@ class Predictions:
         lag = self.count - 1 - number
         self._longest_lag = max(lag, 0.9999 * self._longest_lag)
         self.usual_lag += (lag - self.usual_lag) / 20
-        row = self._labelled[number] = self._waiting.pop(number)
-        return row
+        self._labelled[number] = self._waiting.pop(number)
+        return self._labelled[number]
 
     def _note_unmatched(self) -> None:
         self.unmatched += 1
@@ -100,9 +101,10 @@ class Predictions:
         is_early = self.count - self._matcher.first < _FIRST_WAIT
         wait = _FIRST_WAIT if is_early else 1.25 * self._longest_lag + 2
         oldest = self.count - min(wait, self._most)
-        while self._next < self.count and not (
-            self._next in self._waiting and self._next >= oldest
-        ):
+        while self._next < self.count:
+            number = self._next
+            if number in self._waiting and number >= oldest:
+                return
             self._next += 1
-            if due := self._labelled.pop(self._next - 1, None):
+            if due := self._labelled.pop(number, None):
                 yield due

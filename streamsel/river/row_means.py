@@ -51,7 +51,7 @@ class RowMean(Measure):
             self._metric.revert(truth, answer)
             return loss
         self._metric = self._metric.clone()
-        return loss and _LARGEST_LOSS
+        return None if loss is None else _LARGEST_LOSS
 
     def follow(self, truth: Any, champion_mark: Any, marks: list[Any], weight: float) -> None:
         """The ceiling goes by the champion's usual loss, and by the rows that were hard for all."""
@@ -60,7 +60,8 @@ class RowMean(Measure):
             least = min(marks)
             loss = least if champion_mark is None else champion_mark
             self._peak = max(self._peak * _PEAK_FADE, least)
-            loss = min(loss, max(self.ceiling, 2 * self._peak)) if self._usual else loss
+            if self._usual:
+                loss = min(loss, max(self.ceiling, 2 * self._peak))
             self._usual += (loss - self._usual) / min(self.rows, MEMORY / 10)
             self.ceiling = max(_HEADROOM * self._usual, 2 * self._peak, 1e-100)
 

@@ -98,9 +98,13 @@ class RowSelection:
         self._note_failures(unlearned | unscored)
         if row:
             self._decide(row)
+        self._guess(x, y, weight, for_predicting)
+
+    def _guess(self, x: dict[Any, Any], y: Any, weight: float, keywords: dict[str, Any]) -> None:
+        """Until a prediction has been scored, serve the model that best fits the labels so far."""
         if self._measure.rows or self.labels > self.predictions.count:
             self._first_guess = None
-        elif self._first_guess and self._first_guess.add(x, y, weight, for_predicting):
+        elif self._first_guess and self._first_guess.add(x, y, weight, keywords):
             best = self._first_guess.best([self.champion, *self.challengers.training])
             if best is not self.champion:
                 self._lead(best)
@@ -128,7 +132,10 @@ class RowSelection:
     def _score(self, row: Row, truth: Any, weight: float) -> set[Candidate]:
         """Gives the models that failed. A row that none can be scored on counts for none."""
         measure = self._measure
-        marks = {n: a if a is None else measure.mark(truth, a) for n, a in row.answers.items()}
+        marks = {
+            name: None if answer is None else measure.mark(truth, answer)
+            for name, answer in row.answers.items()
+        }
         row.answers = {}
         if not (usable := [mark for mark in marks.values() if mark is not None]):
             return set()
@@ -140,7 +147,8 @@ class RowSelection:
         for candidate in scored:
             rows = self.challengers.rows_for(candidate)
             candidate.record.add(marks[candidate.name], weight, rows)
-            candidate.stint += row.number >= candidate.woke_at
+            if row.number >= candidate.woke_at:
+                candidate.stint += 1
         return {candidate for candidate in scored if marks[candidate.name] is None}
 
     def _note_failures(self, failed: set[Candidate]) -> None:
@@ -225,6 +233,7 @@ class RowSelection:
         former = self.champion
         self.champion = winner
         self.challengers.remove(winner)
-        former.was_champion |= not self._is_opening
+        if not self._is_opening:
+            former.was_champion = True
         self.challengers.admit(former, self.labels)
         self.history.append(event)

@@ -29,7 +29,8 @@ class Strays:
     def add(self, sketch: Array, lag: int | None, first_lag: int, reach: Array) -> None:
         """`lag` is None if it had no match. Rows within `reach` of each other look the same."""
         self._labels += 1
-        self._were_seen |= lag is None and self._labels <= _FIRST_LABELS
+        if lag is None and self._labels <= _FIRST_LABELS:
+            self._were_seen = True
         self._run = self._run + 1 if lag == first_lag else 0
         if self._were_seen:
             is_repeat = (np.abs(self._recent - sketch) <= reach).all(axis=1).any()
