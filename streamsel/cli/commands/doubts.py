@@ -5,10 +5,9 @@ import numpy as np
 from streamsel import Model
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.fields import clock_field
-from streamsel.cli.files.step_log import StepLog
+from streamsel.cli.files.step_log import NEWEST_FIRST, StepLog
 
 _OUT_OF_ORDER = 0.05  # the share of steps back in time, for dates
-_NEWEST_FIRST = 0.95  # and for numbers, which may be durations or go round
 _MATTERS = 0.1  # a change of the values
 _MOSTLY = 0.2  # of the observations
 
@@ -23,9 +22,10 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
             changes = log.changes(clock_field(name), across=True)
         back = np.count_nonzero(changes < 0)
         moves = back + np.count_nonzero(changes > 0)
-        if back > (_OUT_OF_ORDER if is_dated and not is_within_a_moment else _NEWEST_FIRST) * moves:
+        is_telling = is_dated and not is_within_a_moment  # numbers may be durations, or go round
+        if back > (_OUT_OF_ORDER if is_telling else NEWEST_FIRST) * moves:
             doubtful.append(name)
-        elif is_dated and moves and not is_within_a_moment:
+        elif is_telling and moves:
             is_sorted = not (log.changes(clock_field(name), across=True) < 0).any()
             if is_sorted or not (changes >= 0).all():
                 return []

@@ -11,10 +11,14 @@ import click
 from streamsel.cli.files.opening import open_plain
 from streamsel.cli.files.sheet import Sheet
 from streamsel.cli.output import terminal
+from streamsel.selection.strategies.catalogue import STRATEGIES
+from streamsel.selection.strategies.sift.sift import Sift
 
 F = TypeVar("F", bound=Callable[..., Any])
 UNDECIDED = 3
 LOG_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+STRATEGY = click.Choice([name for name in STRATEGIES if name != Sift.name])
 
 
 def _check_report(_context: object, _option: object, path: Path | None) -> Path | None:
@@ -37,7 +41,7 @@ def _check_encoding(_context: object, _option: object, name: str | None) -> str 
 
 report_option = click.option(
     "--report",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=OUTPUT_FILE,
     callback=_check_report,
     help="Also write a self-contained HTML page.",
 )

@@ -1,95 +1,14 @@
 """Plays a log of outcomes through a selector, for no longer than the decision needs."""
 
-import contextlib
 import random
 from array import array
 from collections.abc import Callable
 
 import numpy as np
 
-from streamsel import Guarded, Promoted, Rejected, Result, Selector, Strategy, Tally, checks
-from streamsel.cli.commands.replay_summary import Measure, Played, in_units, summarize
-from streamsel.cli.files.outcome_log import OutcomeLog
-from streamsel.cli.files.outcomes import Columns
+from streamsel import Guarded, Promoted, Rejected, Result, Selector, Strategy, Tally
 from streamsel.cli.files.replay_log import ReplayLog
-from streamsel.cli.output import terminal
-from streamsel.selection.ranking.gaps import Totals
-from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
 from streamsel.sequential import stopping
-from streamsel.snapshots import Json
-
-
-def replayed(
-    log: OutcomeLog,
-    columns: Columns,
-    strategy: str | None,
-    champion: str | None,
-    budget: int | None,
-    alpha: float,
-    margin: float,
-    seed: int,
-) -> tuple[Json, list[Result[int]]]:
-    """The outcome, and the results on the way."""
-    item, unit, time = columns.design
-    if item or unit or columns.count or columns.trials:
-        raise ValueError(
-            "a replay takes each row for a trial of its own: leave out --budget and --strategy"
-        )
-    if champion is not None and champion not in log.candidates:
-        raise ValueError(f"the champion {champion!r} is not among {checks.brief(log.candidates)}")
-    strategy = strategy or default_strategy(champion is not None).name
-    totals = Totals(log)
-    measure = _measure(columns, totals)
-    incumbent = None if champion is None else log.candidates.index(champion)
-    notes = [f"left out {totals.lost.sum():,.0f} rows with no outcome"] if totals.lost.any() else []
-    with (
-        contextlib.closing(ReplayLog(log.candidates, seed)) as rows,
-        terminal.progress() as progress,
-    ):
-        for candidates, losses, _, times in log.rows(*filter(None, [time])):
-            kept = ~np.isnan(losses)
-            values = (-losses if columns.is_reward else losses)[kept]
-            moments = times[0][kept] if time else np.zeros(len(values))
-            rows.add(candidates[kept], measure.loss(values), moments)
-        notes += _arrange(rows, time, strategy, seed)
-        task = progress.add_task("Replaying", total=1)
-        span = abs(measure.worst - measure.best)
-        replay = Replay(
-            rows, budget, alpha, margin / span, lambda s: progress.update(task, completed=s)
-        )
-        if strategy == "guarded":
-            replay.guard(incumbent, bool(time))
-        else:
-            replay.search(STRATEGIES[strategy], incumbent, seed)
-    if replay.verdict == "undecided":
-        notes.append("without --budget and --strategy, all rows are used, which often decides it")
-    played = Played(
-        replay.verdict, replay.rival, replay.tallies, replay.trace[-1], replay.promotions
-    )
-    details = {"rows": int(totals.counts.sum()), "strategy": strategy, "notes": notes}
-    trace = [in_units(result, measure) for result in replay.trace]
-    return summarize(played, log.candidates, measure) | details, trace
-
-
-def _measure(columns: Columns, totals: Totals) -> Measure:
-    """With no range given, it is 0 to 1 or as much more as the outcomes need."""
-    sign = -1 if columns.is_reward else 1
-    seen = 0.0, 1.0, sign * float(totals.lowest), sign * float(totals.highest)
-    low, high = columns.bounds or (min(seen), max(seen))
-    if columns.is_reward:
-        return Measure("reward", columns.outcome or "", high, low)
-    return Measure("loss", columns.outcome or "", low, high)
-
-
-def _arrange(rows: ReplayLog, time: str | None, strategy: str, seed: int) -> list[str]:
-    """Gives notes."""
-    if time is None:
-        return [f"each candidate's rows were taken as independent, and shuffled with seed {seed}"]
-    if strategy == "guarded":
-        return ["rows were replayed in time order, and compared only with their neighbours"]
-    rows.keep_overlap()
-    kept = rows.counts.total()
-    return [f"kept {kept:,} rows: equally many of each candidate from each period in which all ran"]
 
 
 class Replay:
@@ -164,7 +83,8 @@ class Replay:
         )
         losses = self._log.shuffled()
         while (code := selector.current) is not None:
-            self.tallies[code].add(loss := next(losses[code]))
+            loss = next(losses[code])
+            self.tallies[code].add(loss)
             self._drawn[code].append(loss)
             self.promotions += [e for e in selector.update(loss=loss) if isinstance(e, Promoted)]
             if self._look(selector) and self._is_clear(selector.champion):

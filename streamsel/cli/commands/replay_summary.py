@@ -3,18 +3,23 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from streamsel import Promoted, Result, Tally
+from streamsel import Result
 from streamsel.arrays import Array
+from streamsel.cli.commands.replay import Replay
 from streamsel.snapshots import Json
 
 
-class Measure(NamedTuple):
+class Units(NamedTuple):
     """The outcome column, and the way between its values and losses from 0 to 1."""
 
     kind: str
     column: str
     best: float
     worst: float
+
+    @property
+    def span(self) -> float:
+        return abs(self.worst - self.best)
 
     def loss(self, values: Array) -> Array:
         return (values - self.best) / (self.worst - self.best)
@@ -26,44 +31,35 @@ class Measure(NamedTuple):
         return sorted(map(self.value, losses))
 
 
-class Played(NamedTuple):
-    verdict: str
-    rival: int | None
-    tallies: list[Tally]
-    result: Result[int]
-    promotions: list[Promoted]
-
-
-def in_units(result: Result[int], measure: Measure) -> Result[int]:
-    low, high = measure.interval(result.interval)
+def in_units(result: Result[int], units: Units) -> Result[int]:
+    low, high = units.interval(result.interval)
     return replace(
         result,
-        loss=None if result.loss is None else measure.value(result.loss),
+        loss=None if result.loss is None else units.value(result.loss),
         interval=(low, high),
     )
 
 
-def summarize(replay: Played, names: list[str], measure: Measure) -> Json:
+def summarize(replay: Replay, names: list[str], units: Units) -> Json:
     def estimate(loss: float | None, interval: tuple[float, float]) -> Json:
         return {
-            measure.kind: None if loss is None else measure.value(loss),
-            "interval": measure.interval(interval),
+            units.kind: None if loss is None else units.value(loss),
+            "interval": units.interval(interval),
         }
 
-    result = replay.result
+    result = replay.trace[-1]
     rival = replay.rival
     ranked = sorted(
         enumerate(replay.tallies),
         key=lambda item: (item[0] != result.champion, item[1].interval()[1]),
     )
-    span = abs(measure.worst - measure.best)
     promotions = [
         {
             "candidate": names[event.candidate],
             "previous": names[event.previous],
             "rows_used": event.spent,
             "test": event.evidence.test,
-            "advantage": [end * span for end in event.evidence.advantage or ()] or None,
+            "advantage": [end * units.span for end in event.evidence.advantage or ()] or None,
         }
         for event in replay.promotions
     ]
@@ -71,8 +67,8 @@ def summarize(replay: Played, names: list[str], measure: Measure) -> Json:
         "champion": names[result.champion],
         "verdict": replay.verdict,
         "rival": None if rival is None else names[rival],
-        "measure": measure.kind,
-        "column": measure.column,
+        "measure": units.kind,
+        "column": units.column,
         **estimate(result.loss, result.interval),
         "rows_used": sum(tally.n for tally in replay.tallies),
         "candidates": [

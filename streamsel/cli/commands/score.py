@@ -2,16 +2,14 @@
 
 import contextlib
 import copy
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
-import numpy as np
 
 from streamsel import MRPScorer
 from streamsel.cli.commands import doubts, options, scoring
+from streamsel.cli.commands.score_request import Request, request_of
 from streamsel.cli.files import fields, mapping_files
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.formats import fold
@@ -26,50 +24,7 @@ from streamsel.mrp.chain import MOST_HORIZON
 from streamsel.mrp.endings import longest_silence
 from streamsel.mrp.mappings.history import REWARD, past_of
 from streamsel.mrp.summary import summarize
-from streamsel.service.server.config import ScorerConfig
 from streamsel.snapshots import Json
-
-_PERIODS_AHEAD = 12
-_WRITTEN = click.Path(dir_okay=False, writable=True, path_type=Path)
-
-
-@dataclass
-class _Request:
-    settings: ScorerConfig
-    is_discovery: bool
-    time: str | None
-    time_format: str | None
-    period: str | None
-    ended: str | None
-    ignore: tuple[str, ...]
-    category: tuple[str, ...]
-    previous: tuple[str, ...]
-    fading: tuple[tuple[str, float], ...]
-    decimal: str | None
-    seed: int
-
-    @property
-    def roles(self) -> fields.Roles:
-        return fields.Roles(self.settings.reward, self.settings.trajectory, self.time)
-
-    @property
-    def past_fields(self) -> list[str]:
-        return [*self.previous, *(name for name, _ in self.fading)]
-
-    @property
-    def past_features(self) -> list[str]:
-        def field(name: str) -> str:
-            return REWARD if fold(name) == fold(self.settings.reward) else name
-
-        previous = [f"previous({field(name)})" for name in self.previous]
-        sums = [(field(name), np.format_float_positional(n, trim="-")) for name, n in self.fading]
-        return previous + [f"fading({name}, {steps})" for name, steps in sums]
-
-    @property
-    def discount(self) -> float | None:
-        """None if no values are asked for."""
-        is_undiscounted = self.settings.discount is None and self.settings.horizon
-        return 1.0 if is_undiscounted else self.settings.discount
 
 
 @click.command()
@@ -121,9 +76,13 @@ class _Request:
 @click.option(
     "--horizon", type=click.IntRange(1, MOST_HORIZON), help="Show values over so many steps."
 )
-@click.option("--values", type=_WRITTEN, help="With --period, write each customer's value as CSV.")
 @click.option(
-    "--save", type=_WRITTEN, help="Write the mappings as TOML, for --config or the daemon."
+    "--values", type=options.OUTPUT_FILE, help="With --period, write each customer's value as CSV."
+)
+@click.option(
+    "--save",
+    type=options.OUTPUT_FILE,
+    help="Write the mappings as TOML, for --config or the daemon.",
 )
 def score(
     file: str,
@@ -139,7 +98,7 @@ def score(
 ) -> None:
     """Score state mappings on a log of observations (FILE, or - for a pipe)."""
     options.refuse_overwriting([file, config], [report, save, values])
-    request = _request(config, scorer_name, given)
+    request = request_of(config, scorer_name, given)
     if values and not request.period:
         raise click.UsageError("--values needs --period")
     named = [*filter(None, request.roles), *request.ignore, *request.category, *request.past_fields]
@@ -170,31 +129,7 @@ def score(
         raise SystemExit(options.UNDECIDED)
 
 
-def _request(config: Path | None, scorer_name: str | None, given: Json) -> _Request:
-    keys = "reward", "trajectory", "lookahead", "half_life", "discount", "horizon"
-    chosen = {key: value for key in keys if (value := given.pop(key)) is not None}
-    settings = mapping_files.load(config, scorer_name, chosen) if config else ScorerConfig(**chosen)
-    request = _Request(settings, is_discovery=not config, **given)
-    if settings.lookahead and not settings.trajectory:
-        raise click.UsageError("--lookahead needs --trajectory")
-    if config and (request.category or request.past_fields):
-        raise click.UsageError(
-            "--category, --previous and --fading are for discovery, not --config"
-        )
-    if REWARD in request.past_fields and fold(settings.reward) != REWARD:
-        raise click.UsageError(f"the past of {REWARD!r} means that of --reward: rename the column")
-    if request.period:
-        if not (settings.trajectory and request.time):
-            raise click.UsageError("--period needs --trajectory and --time")
-        has_pasts = request.past_fields or (config and settings.build().counter.reader.pasts)
-        if request.category or has_pasts:
-            raise click.UsageError("--period makes its own features")
-        if request.discount is None:
-            request.settings = msgspec.structs.replace(settings, horizon=_PERIODS_AHEAD)
-    return request
-
-
-def _read(sheet: Sheet, request: _Request) -> tuple[StepLog, list[str]]:
+def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
     """With the features to discover mappings from."""
     numbers = Numbers(request.decimal, sheet.delimiter)
     times = Times(numbers, request.time_format, as_days=bool(request.period))
@@ -210,18 +145,11 @@ def _read(sheet: Sheet, request: _Request) -> tuple[StepLog, list[str]]:
         features = [*others, *request.past_features]
         if not features:
             raise BadInput("there is no other column to discover a mapping from")
-        pasts = [past.field for name in request.past_features if (past := past_of(name))]
-        cells |= fields.first_cells(sheet, [name for name in pasts if name != REWARD], True)
-        codes = set(map(fold, request.category))
-        kinds = {
-            n: fold(n) not in codes and fields.holds_numbers(sheet, n, c) for n, c in cells.items()
-        }
-        kinds |= {name: True for name, _ in request.fading if name in kinds}
+        kinds = _kinds_found(sheet, cells, request)
     else:
         reader = request.settings.build().counter.reader
-        kinds = dict.fromkeys(reader.label_fields, False) | dict.fromkeys(
-            reader.number_fields, True
-        )
+        kinds = dict.fromkeys(reader.label_fields, False)
+        kinds |= dict.fromkeys(reader.number_fields, True)
         features = list(reader.pasts)
     clocks = {} if request.time else fields.clocks({name: cells[name] for name in others})
     log = fields.read_log(sheet, request.roles, kinds, clocks, request.decimal, times)
@@ -232,8 +160,19 @@ def _read(sheet: Sheet, request: _Request) -> tuple[StepLog, list[str]]:
     return log, features
 
 
+def _kinds_found(sheet: Sheet, cells: dict[str, list[Any]], request: Request) -> dict[str, bool]:
+    """Whether each holds numbers: of the columns in `cells`, and those whose past is asked for."""
+    pasts = [past.field for name in request.past_features if (past := past_of(name))]
+    cells = cells | fields.first_cells(sheet, [name for name in pasts if name != REWARD], True)
+    kinds = {
+        name: not request.is_category(name) and fields.holds_numbers(sheet, name, values)
+        for name, values in cells.items()
+    }
+    return kinds | {name: True for name, _ in request.fading if name in kinds}
+
+
 def _scored(
-    log: StepLog, features: list[str], request: _Request, notes: list[str]
+    log: StepLog, features: list[str], request: Request, notes: list[str]
 ) -> tuple[MRPScorer, Json]:
     settings = request.settings
     if request.time:
@@ -245,8 +184,7 @@ def _scored(
         def new_scorer(mappings: Any) -> MRPScorer:
             return MRPScorer(mappings, settings.lookahead, half_life=settings.half_life)
 
-        codes = set(map(fold, request.category))
-        labels = None if request.period else [name for name in features if fold(name) in codes]
+        labels = None if request.period else list(filter(request.is_category, features))
         mappings, judge, found = scoring.discover(log, features, labels, new_scorer, request.seed)
         notes += found
         scorer = new_scorer(mappings)
@@ -256,21 +194,19 @@ def _scored(
     outcome = summarize(scorer, settings.discount, settings.horizon, judge)
     if (best := outcome["best"]) is None:
         raise BadInput(f"every mapping was set aside: {outcome['set_aside']}")
-    if (
-        settings.trajectory
-        and request.discount is not None
-        and not (request.ended or request.period)
-    ):
+    are_ends_known = request.ended or request.period
+    if settings.trajectory and request.discount is not None and not are_ends_known:
         ended = copy.copy(scorer)
         for key in list(ended.counter.trajectories.slots):
             ended.end(key)
         models = scorer.model(best), ended.model(best)
         found = doubts.check_endings(*models, request.discount, settings.horizon)
-        notes += [] if request.time else found
+        if not request.time:
+            notes += found
     return scorer, outcome | {"notes": notes}
 
 
-def _mark_ends(log: StepLog, request: _Request) -> list[str]:
+def _mark_ends(log: StepLog, request: Request) -> list[str]:
     """Gives notes."""
     if request.ended == "all":
         log.mark_ends(None)

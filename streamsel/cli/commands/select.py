@@ -10,15 +10,13 @@ import click
 from streamsel import checks
 from streamsel.cells import clean, spelling
 from streamsel.cli.commands import options
-from streamsel.cli.commands.replay import replayed
+from streamsel.cli.commands.ranking_summary import summarize
+from streamsel.cli.commands.replaying import replayed
 from streamsel.cli.files.errors import BadInput
-from streamsel.cli.files.outcome_log import OutcomeLog
 from streamsel.cli.files.outcomes import ROW, Columns, OutcomeReader
 from streamsel.cli.output import terminal, views
 from streamsel.selection.ranking.gaps import Design
-from streamsel.selection.ranking.ranking import Ranking, rank_log
-from streamsel.selection.strategies.catalogue import STRATEGIES
-from streamsel.snapshots import Json, finite
+from streamsel.selection.ranking.ranking import rank_log
 
 
 @click.command()
@@ -45,7 +43,7 @@ from streamsel.snapshots import Json, finite
 @click.option("--trials", metavar="COL", help="The outcome column counts the 1s among so many.")
 @click.option("--where", metavar="COL=VALUE", multiple=True, help="Read only such rows.")
 @click.option("--ignore", metavar="COL", multiple=True, help="A column that plays no part.")
-@click.option("--champion", metavar="NAME", help="The incumbent, to be replaced only on evidence.")
+@click.option("--champion", metavar="NAME", help="The one in service: only evidence replaces it.")
 @click.option(
     "--alpha",
     type=click.FloatRange(1e-12, 0.5),
@@ -65,7 +63,7 @@ from streamsel.snapshots import Json, finite
 )
 @click.option(
     "--strategy",
-    type=click.Choice([name for name in STRATEGIES if name != "sift"]),
+    type=options.STRATEGY,
     help="Replay this one. [default with --budget: race, or guarded with --champion]",
 )
 def select(
@@ -88,10 +86,9 @@ def select(
     champion = champion and clean(champion)
     reader = OutcomeReader(columns)
     notes: dict[str, None] = {}
+    wanted = [*columns.named, *columns.ignore]
     for file, name in zip(files, _names(files), strict=True):
-        with options.reading(
-            file, [*columns.named, *columns.ignore], encoding, nested=True
-        ) as sheet:
+        with options.reading(file, wanted, encoding, nested=True) as sheet:
             reader.read(sheet, name)
         notes |= sheet.notes
     assert reader.log
@@ -106,7 +103,10 @@ def select(
                     log, columns, strategy, champion, budget, alpha, margin, seed
                 )
             else:
-                outcome = _ranked(log, reader, columns, champion, alpha, margin)
+                ranking = rank_log(
+                    log, columns.design, reader.suspects, columns.is_reward, champion, alpha, margin
+                )
+                outcome = summarize(ranking, columns, reader.unclear_count)
         except ValueError as error:
             raise BadInput(str(error)) from None
     outcome |= {"alpha": alpha, "margin": margin, "notes": [*outcome["notes"], *notes]}
@@ -142,8 +142,10 @@ def _columns(
         raise click.UsageError("--wide takes no --candidate, --count or --trials")
     if not (wide or candidate or files > 1):
         raise click.UsageError("give --candidate, or a file for each candidate, or --wide")
-    if (others["count"] and others["trials"]) or not all("=" in each for each in where):
-        raise click.UsageError("give --count or --trials, not both; and --where as COL=VALUE")
+    if others["count"] and others["trials"]:
+        raise click.UsageError("give --count or --trials, not both")
+    if not all("=" in each for each in where):
+        raise click.UsageError("give --where as COL=VALUE")
     if time and time in (item, unit):
         raise click.UsageError("--time needs a column of its own")
     try:
@@ -168,79 +170,6 @@ def _names(files: tuple[str, ...]) -> list[str]:
         return [str(path.parent.relative_to(shared)) for path in paths]
     is_unique = len({path.stem for path in paths}) == len(paths)
     return [path.stem for path in paths] if is_unique else list(files)
-
-
-def _ranked(
-    log: OutcomeLog,
-    reader: OutcomeReader,
-    columns: Columns,
-    champion: str | None,
-    alpha: float,
-    margin: float,
-) -> Json:
-    ranking = rank_log(
-        log, columns.design, reader.suspects, columns.is_reward, champion, alpha, margin
-    )
-    measure = "reward" if columns.is_reward else "loss"
-    candidates = [
-        {
-            "name": each.candidate,
-            "rows_used": each.trials,
-            "lost": each.lost,
-            measure: getattr(each, measure),
-            "interval": finite(each.interval),
-            "gap": each.gap,
-            "gap_interval": each.gap_interval,
-        }
-        for each in ranking.standings
-    ]
-    notes = _notes(ranking, columns)
-    verdict = ranking.verdict
-    winner = candidates[0]
-    if count := reader.unclear_count:
-        notes.insert(
-            0,
-            f"{count!r} may count the rows: give it to --count, --trials or --ignore",
-        )
-        verdict = "undecided"
-    rows = sum(each.trials + each.lost for each in ranking.standings)
-    return {
-        "champion": winner["name"],
-        "verdict": verdict,
-        "rival": ranking.rival,
-        "measure": measure,
-        "column": columns.outcome or measure,
-        measure: winner[measure],
-        "interval": winner["interval"],
-        "rows": rows,
-        "rows_used": rows,
-        "strategy": None,
-        "candidates": candidates,
-        "promotions": [],
-        "doubts": [doubt._asdict() for doubt in ranking.doubts],
-        "notes": notes,
-    }
-
-
-def _notes(ranking: Ranking, columns: Columns) -> list[str]:
-    notes = [
-        f"the verdict hangs on the column {column!r}, since {reason}: "
-        f"give --{role} {column}, or --ignore {column} if it plays no part"
-        for column, role, reason in ranking.doubts
-    ]
-    if lost := sum(each.lost for each in ranking.standings):
-        notes.append(f"{lost:,} outcomes are empty, and count as lost trials")
-    if ranking.is_held_back:
-        notes.append("it would be decided, unless the lost trials were failures")
-    if columns.design.item and columns.design.time:
-        notes.append("the rows were paired by item, whatever their time")
-    strangers = [each.candidate for each in ranking.standings if each.gap is None and each.trials]
-    if strangers:
-        shared = "item" if columns.design.item else "period"
-        notes.append(
-            f"no {shared} has rows of both {ranking.champion!r} and {checks.brief(strangers)}"
-        )
-    return notes
 
 
 def _wanted(where: tuple[str, ...]) -> dict[str, set[str]]:

@@ -6,10 +6,10 @@ import statistics
 import click
 
 from streamsel import Selector, Strategy
+from streamsel.cli.commands import options
 from streamsel.cli.commands.reservoirs import RESERVOIRS, tabulate
 from streamsel.cli.output import terminal, views
 from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
-from streamsel.selection.strategies.sift.sift import Sift
 
 _HEADINGS = {
     "coins_tested": "Coins tested",
@@ -30,7 +30,8 @@ def one_run(
     )
     challenger_trials = 0
     while (coin := selector.current) is not None:
-        challenger_trials += coin is not selector.champion
+        if coin is not selector.champion:
+            challenger_trials += 1
         selector.update(loss=rng.random() < coin[1])
     result = selector.result()
     return result.candidates_tried, challenger_trials, result.loss or 0.0, result.champion[1]
@@ -39,7 +40,7 @@ def one_run(
 @click.command()
 @click.option(
     "--strategy",
-    type=click.Choice([name for name in STRATEGIES if name != Sift.name]),
+    type=options.STRATEGY,
     default=default_strategy(False).name,
     show_default=True,
 )
@@ -66,7 +67,8 @@ def simulate(
         chosen = STRATEGIES[strategy](**settings)
     except (TypeError, ValueError) as error:
         raise click.BadParameter(str(error), param_hint="--epsilon") from None
-    rates, rng = tabulate(reservoir), random.Random(seed)
+    rates = tabulate(reservoir)
+    rng = random.Random(seed)
     with terminal.progress() as progress:
         rounds = progress.track(range(runs), description="Simulating")
         results = [one_run(chosen, rates, budget, rng) for _ in rounds]

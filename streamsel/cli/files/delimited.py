@@ -16,11 +16,14 @@ def read_delimited(file: IO[bytes], encoding: str, wanted: Sequence[str]) -> Lay
     above, delimiter, header = _find_header(first, {fold(name) for name in wanted})
 
     def rows(places: list[int]) -> Iterator[Row]:
-        reader = _reader(itertools.islice(lines(file, encoding), above, None), delimiter, True)
+        reader = _reader(
+            itertools.islice(lines(file, encoding), above, None), delimiter, strict=True
+        )
         number = above + 1
         try:
             next(reader)
-            while number := above + reader.line_num + 1:
+            while True:
+                number = above + reader.line_num + 1  # where the next row starts
                 if (row := next(reader, None)) is None:
                     return
                 yield number, row
@@ -29,9 +32,8 @@ def read_delimited(file: IO[bytes], encoding: str, wanted: Sequence[str]) -> Lay
                 f"line {number}: {error}; is a quote left open or not doubled?"
             ) from None
 
-    return Layout(
-        header, rows, "line", delimiter, sum(bool(line.strip()) for line in first[:above])
-    )
+    titles = [line for line in first[:above] if line.strip()]
+    return Layout(header, rows, "line", delimiter, lines_above=len(titles))
 
 
 def _find_header(first: list[str], names: set[str]) -> tuple[int, str, list[str]]:
@@ -53,7 +55,7 @@ def _find_header(first: list[str], names: set[str]) -> tuple[int, str, list[str]
         header, *below = _reader(first[above:], delimiter, strict=False)
         if names <= set(map(fold, header)) and (names or len(header) > 1):
             has_row_names = below and all(len(r) == len(header) + 1 and r[-1] for r in below)
-            return above, delimiter, [""] * bool(has_row_names) + header
+            return above, delimiter, ["", *header] if has_row_names else header
         if delimiter != " " or len(closest) == 1:
             closest = max(closest, header, key=len)
     return 0, ",", closest
@@ -82,7 +84,8 @@ def _with_stray_quotes_quoted(text: Iterator[str]) -> Iterator[str]:
             if is_whole and not is_in_quotes and not _is_well_quoted(line, tabs):
                 cells = line.rstrip("\n").replace('"', '""').split("\t")
                 line = "\t".join(f'"{cell}"' for cell in cells) + "\n"
-            is_in_quotes ^= line.count('"') % 2 == 1 and (is_in_quotes or not is_whole)
+            if line.count('"') % 2 and (is_in_quotes or not is_whole):
+                is_in_quotes = not is_in_quotes
         yield line
 
 

@@ -1,3 +1,5 @@
+"""The error that ends a command with a message and exit code 2."""
+
 import click
 
 from streamsel.cli.output.views import printable

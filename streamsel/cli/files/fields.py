@@ -1,12 +1,13 @@
 """Says which columns of a log hold numbers, labels or times, and reads them into a `StepLog`."""
 
+import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from streamsel.cells import TIME_WORDS, TRUTHS, is_date, words_of
 from streamsel.cli.files.labels import Labels
-from streamsel.cli.files.numbers import Numbers, is_missing, readings
+from streamsel.cli.files.numbers import Numbers, are_mostly_numbers, is_missing
 from streamsel.cli.files.sheet import Cells, Sheet
 from streamsel.cli.files.step_log import StepLog
 from streamsel.cli.files.times import RoughTimes, Times
@@ -30,7 +31,7 @@ def first_cells(sheet: Sheet, names: Sequence[str], may_read_on: bool) -> dict[s
         for name, cells in found.items():
             if len(cells) < _CELLS_SEEN:
                 filled = (value for value in chunk[name].values if not is_missing(value))
-                cells.extend(value for value, _ in zip(filled, range(_CELLS_SEEN), strict=False))
+                cells.extend(itertools.islice(filled, _CELLS_SEEN))
         if all(found.values()) or not may_read_on:
             break
     return found
@@ -42,7 +43,7 @@ def holds_numbers(sheet: Sheet, name: str, cells: list[Any]) -> bool:
         return False
     if sheet.is_typed and texts and all(map(str.isdecimal, texts)):  # quoted, so meant as codes
         return False
-    if 2 * sum(bool(readings(value)) for value in cells) <= len(cells):
+    if not are_mostly_numbers(cells):
         return False
     if not TRUTHS.keys().isdisjoint(texts):
         sheet.note(f"in column {name!r}, true and yes count as 1, false and no as 0")
@@ -75,13 +76,12 @@ def read_log(
 ) -> StepLog:
     """`fields` says of each whether it holds numbers."""
     advice = "; mend it, or leave the column out with --ignore"
-    readers: list[tuple[str, Callable[[Cells], Any]]] = [
-        (
-            name,
-            Numbers(decimal, sheet.delimiter, advice, True) if is_number else Labels(sheet, True),
-        )
-        for name, is_number in fields.items()
-    ]
+    readers: list[tuple[str, Callable[[Cells], Any]]] = []
+    for name, is_number in fields.items():
+        if is_number:
+            readers.append((name, Numbers(decimal, sheet.delimiter, advice, may_be_missing=True)))
+        else:
+            readers.append((name, Labels(sheet, may_be_empty=True)))
     readers += [(name, RoughTimes()) for name in clock_names]
     log = StepLog(fields | dict.fromkeys(map(clock_field, clock_names), True))
     rewards = Numbers(decimal, sheet.delimiter, passed=1)

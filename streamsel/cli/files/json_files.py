@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, TypeAlias
 
 from streamsel.checks import brief
@@ -24,16 +24,15 @@ def read_json(
     file: IO[bytes], encoding: str, wanted: Sequence[str], with_nested: bool, is_array: bool
 ) -> Layout:
     """`with_nested` puts other nested keys in the header too."""
-    records: Callable[[], _Records]
-    unit = "record"
-    if is_array:
-        records = lambda: _checked(enumerate(_elements(file, encoding), 1), unit)  # noqa: E731
-    elif _has_many_objects(file, encoding):
-        unit = "line"
-        records = lambda: _checked(_parsed_lines(file, encoding), unit)  # noqa: E731
-    else:
-        found = _rows_of(_document(file, encoding), wanted)
-        records = lambda: enumerate(found, 1)  # noqa: E731
+    is_lines = not is_array and _has_many_objects(file, encoding)
+    unit = "line" if is_lines else "record"
+    held = [] if is_array or is_lines else _rows_of(_document(file, encoding), wanted)
+
+    def records() -> _Records:
+        if is_lines:
+            return _checked(_parsed_lines(file, encoding), unit)
+        return _checked(enumerate(_elements(file, encoding) if is_array else held, 1), unit)
+
     header = _header(records(), wanted, with_nested)
 
     def rows(places: list[int]) -> Iterator[Row]:

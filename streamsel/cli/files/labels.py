@@ -9,6 +9,7 @@ from streamsel.cli.files.sheet import Cells, Sheet
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MOST_SPELLINGS = 10_000
+_MOST_NOTES = 20
 
 
 class Labels:
@@ -41,7 +42,7 @@ class Labels:
 
     def _compare_spelling(self, column: str, label: str) -> None:
         other = self._spellings.setdefault(fold(label).rstrip("."), label)
-        if other != label and len(self._sheet.notes) < 20:
+        if other != label and len(self._sheet.notes) < _MOST_NOTES:
             self._sheet.note(
                 f"column {column!r} has both {other!r} and {label!r}, which count as two"
             )

@@ -14,14 +14,16 @@ from streamsel.service.server import config
 
 def load(path: Path, name: str | None, given: dict[str, Any]) -> config.ScorerConfig:
     """A daemon's config, or just one scorer's keys. Options in `given` come first."""
-    table, place = config.read_toml(path), str(path)
+    table = config.read_toml(path)
+    place = str(path)
     if "scorers" in table:
         scorers = table["scorers"] if isinstance(table["scorers"], dict) else {}
         if name is None and len(scorers) == 1:
             [name] = scorers
         if name not in scorers:
             raise click.UsageError(f"choose one of the scorers {list(scorers)} with --scorer")
-        table, place = scorers[name], f"scorers.{name}"
+        table = scorers[name]
+        place = f"scorers.{name}"
     if not isinstance(table, dict):
         raise ConfigError(f"{place} must be a table")
     return config.parse_scorer(table | given, place)

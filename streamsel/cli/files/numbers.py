@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,10 @@ def readings(value: Any) -> dict[str, float]:
         if form.fullmatch(text)
     }
     return {mark: number for mark, number in found.items() if math.isfinite(number)}
+
+
+def are_mostly_numbers(values: Sequence[Any]) -> bool:
+    return len([value for value in values if readings(value)]) > len(values) / 2
 
 
 class Numbers:
@@ -91,7 +96,8 @@ class Numbers:
     def _plain(self, cells: Cells) -> Array | None:
         """The common case, at numpy's speed."""
         try:
-            text, numbers = "".join(cells.values), np.array(cells.values, dtype=float)
+            text = "".join(cells.values)
+            numbers = np.array(cells.values, dtype=float)
         except (TypeError, ValueError):
             return None
         doubtful = self._mark == "," or (self._mark is None and self._points_may_group)
@@ -103,12 +109,10 @@ class Numbers:
 
     def _check(self, cells: Cells, place: int, reading: dict[str, float]) -> None:
         if not reading:
-            empty = not str("" if cells.values[place] is None else cells.values[place]).strip()
-            raise cells.error(
-                place,
-                ("is empty" if empty else "is not a finite number, true/false, yes/no or pass/fail")
-                + self._advice,
-            )
+            value = cells.values[place]
+            is_empty = value is None or not str(value).strip()
+            cause = "is not a finite number, true/false, yes/no or pass/fail"
+            raise cells.error(place, ("is empty" if is_empty else cause) + self._advice)
         if self._mark is None and reading["."] != reading[","]:
             if self._points_may_group or "," in cells.values[place]:
                 both = f"{reading['.']:g} or {reading[',']:g}"

@@ -11,6 +11,8 @@ from streamsel.selection.ranking.log import Log, Rows
 from streamsel.selection.ranking.ranking import MOST_CANDIDATES
 
 _CHUNK = 50_000
+_UNSORTED = -1
+_OWN_COLUMNS = 3  # the candidate, the loss and the count come first
 
 
 class OutcomeLog(Log):
@@ -35,28 +37,27 @@ class OutcomeLog(Log):
         if len(self._codes) > len(self.candidates):
             self.candidates = sorted(self._codes)  # so that the order of the rows breaks no tie
             self._places = np.argsort([self._codes[name] for name in self.candidates])
-        self._store(-1, np.column_stack([codes, losses, counts, *columns]))
+        self._store(_UNSORTED, np.column_stack([codes, losses, counts, *columns]))
 
     def _store(self, sorted_by: int, cells: Array) -> None:
         self._db.execute("INSERT INTO chunks VALUES (?, ?)", [sorted_by, cells.tobytes()])
 
     def _chunks(self, sorted_by: int) -> Iterator[Array]:
-        for (cells,) in self._db.execute(
-            "SELECT cells FROM chunks WHERE sorted_by = ?", [sorted_by]
-        ):
-            yield np.frombuffer(cells).reshape(-1, 3 + len(self._columns))
+        query = "SELECT cells FROM chunks WHERE sorted_by = ?"
+        for (cells,) in self._db.execute(query, [sorted_by]):
+            yield np.frombuffer(cells).reshape(-1, _OWN_COLUMNS + len(self._columns))
 
     def rows(self, *columns: str, in_order: bool = False) -> Iterator[Rows]:
-        places = [3 + self._columns.index(name) for name in columns]
+        places = [_OWN_COLUMNS + self._columns.index(name) for name in columns]
         if in_order and places[0] not in self._sorted:
             self._sort(places[0])
-        for cells in self._chunks(places[0] if in_order else -1):
+        for cells in self._chunks(places[0] if in_order else _UNSORTED):
             candidates = self._places[cells[:, 0].astype(np.intp)]
             yield Rows(candidates, cells[:, 1], cells[:, 2], [cells[:, place] for place in places])
 
     def _sort(self, place: int) -> None:
         self._db.execute("CREATE TABLE unsorted (key, cells)")
-        for cells in self._chunks(-1):
+        for cells in self._chunks(_UNSORTED):
             rows = cells.view(f"V{cells.shape[1] * 8}").ravel().tolist()
             pairs = zip(cells[:, place].tolist(), rows, strict=True)
             self._db.executemany("INSERT INTO unsorted VALUES (?, ?)", pairs)

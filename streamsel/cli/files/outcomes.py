@@ -69,14 +69,17 @@ class OutcomeReader:
         present = [name for name in readers if name in sheet.header]
         for chunk in self._kept(sheet, [*outcomes, *columns.named, *present]):
             lines = np.array(chunk[outcomes[0]].lines, dtype=float)
-            others = [
-                read(chunk[name]) if name in chunk else lines if name == ROW else lines * np.nan
-                for name, read in readers.items()
-            ]
+            others = []
+            for name, read in readers.items():
+                if name in chunk:
+                    others.append(read(chunk[name]))
+                else:  # the row's number, or a column that only the first file has
+                    others.append(lines if name == ROW else np.full(len(lines), np.nan))
             parts = [labels.texts(chunk[name]) for name in columns.candidates]
             combined = [" / ".join(row) for row in zip(*parts, strict=True)]
             for name in outcomes:
-                who = combined or [file_name if columns.outcome else name.strip()] * len(lines)
+                sole_candidate = file_name if columns.outcome else name.strip()
+                who = combined or [sole_candidate] * len(lines)
                 for values, counts in self._counted(sheet, chunk, name, numbers[name]):
                     self.log.add(who, -values if columns.is_reward else values, counts, others)
 
@@ -115,9 +118,8 @@ class OutcomeReader:
             groups = set(zip(*(map(str, first[name].values) for name in grouping), strict=True))
             values = self._outcome_numbers(sheet)(first[outcome])
             for name in names:
-                if kind := shapes.counting(
-                    first[name], self._numbers(sheet), values, len(groups) or 1
-                ):
+                kind = shapes.counting(first[name], self._numbers(sheet), values, len(groups) or 1)
+                if kind:
                     self._take_counts(sheet, name, kind)
                     found = [each for each in found if each.column != name]
                     break
@@ -166,10 +168,12 @@ class OutcomeReader:
             if (is_bad := ~((values >= 0) & (values <= trials) & (values % 1 == 0))).any():
                 cause = f"is not a whole number from 0 to the row's {columns.trials!r}"
                 raise chunk[name].error(int(is_bad.argmax()), cause)
-            return [(ones, values), (0 * ones, trials - values)]
+            return [(ones, values), (np.zeros(len(values)), trials - values)]
         low, high = columns.bounds or (-LARGEST_REWARD, LARGEST_REWARD)
         if (is_outside := (values < low) | (values > high)).any():
-            cause = f"is outside {low:g} to {high:g}" + ", the --range" * bool(columns.bounds)
+            cause = f"is outside {low:g} to {high:g}"
+            if columns.bounds:
+                cause += ", the --range"
             raise chunk[name].error(int(is_outside.argmax()), cause)
         if columns.count:
             return [(values, shapes.read_counts(chunk[columns.count], self._numbers(sheet)))]

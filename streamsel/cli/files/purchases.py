@@ -51,16 +51,14 @@ class PurchaseLog:
 
     def write_values(self, path: Path, trajectory: str, model: Model, values: Array) -> None:
         """For the periods after the log. A state that was never seen has no value."""
-        known = dict(
-            zip(model.states, zip(model.labels, values.tolist(), strict=True), strict=True)
-        )
+        shown = zip(model.labels, values.tolist(), strict=True)
+        known = dict(zip(model.states, shown, strict=True))
         with path.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow([_as_text(trajectory), *periods.FEATURES, "state", "value"])
             for keys, rows in self._rows(upcoming=True):
-                for key, *past in zip(
-                    keys, *(rows[n].tolist() for n in periods.FEATURES), strict=True
-                ):
+                features = [rows[name].tolist() for name in periods.FEATURES]
+                for key, *past in zip(keys, *features, strict=True):
                     state = model.mapping(dict(zip(periods.FEATURES, past, strict=True)))
                     writer.writerow([_as_text(key), *past, *known.get(state, ("", ""))])
 

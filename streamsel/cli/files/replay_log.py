@@ -50,10 +50,10 @@ class ReplayLog:
 
     def keep_overlap(self) -> None:
         """Keep equally many rows of each candidate from each short stretch in which all ran."""
-        spans = self._db.execute(
-            "SELECT min(time), max(time), candidate FROM log GROUP BY 3"
-        ).fetchall()
-        (start, _, latest), (_, end, earliest) = max(spans), min(spans, key=lambda span: span[1])
+        query = "SELECT min(time), max(time), candidate FROM log GROUP BY candidate"
+        spans = self._db.execute(query).fetchall()
+        start, _, latest = max(spans)
+        _, end, earliest = min(spans, key=lambda span: span[1])
         if start > end:
             raise BadInput(
                 f"the periods do not overlap: {self.names[earliest]!r} ends before "
@@ -65,9 +65,8 @@ class ReplayLog:
         query = "SELECT * FROM everything WHERE time BETWEEN ? AND ? ORDER BY time, luck"
         kept = self._balanced(self._db.execute(query, (start, end)))
         self._db.executemany("INSERT INTO log VALUES (?, ?, ?, ?)", kept)
-        self.counts = Counter(
-            dict(self._db.execute("SELECT candidate, count(*) FROM log GROUP BY 1"))
-        )
+        query = "SELECT candidate, count(*) FROM log GROUP BY candidate"
+        self.counts = Counter(dict(self._db.execute(query)))
         if not self.counts:
             raise BadInput("there is no period in which every candidate has rows")
 

@@ -14,6 +14,7 @@ from streamsel.cli.files.json_files import read_json
 
 _CHUNK_CELLS = 200_000
 _CHUNK_BYTES = 2**23
+_ROWS_A_LOOK = 16  # at the position in the file, which takes a system call
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
@@ -49,14 +50,15 @@ class Sheet:
         self.notes: dict[str, None] = {}
         self.on_progress: Callable[[float], object] = lambda share: None
         self._layout = self._open(wanted, encoding, nested)
-        self.header, _, _, self.delimiter, above = self._layout
+        self.header = self._layout.header
+        self.delimiter = self._layout.delimiter
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.header):
             self._places.setdefault(fold(name), []).append(place)
         for name in wanted:
             self._place(name)
-        if above:
-            self.note(f"skipped {above} line{'s' * (above > 1)} above the header")
+        if above := self._layout.lines_above:
+            self.note(f"skipped {above} {'line' if above == 1 else 'lines'} above the header")
 
     def _open(self, wanted: Sequence[str], given: str | None, nested: bool) -> Layout:
         magic = opening.head(self._file)
@@ -106,9 +108,8 @@ class Sheet:
         for row in self._filled(self._layout.rows(list(places.values()))):
             chunk.append(row)
             is_empty = False
-            if len(chunk) == most or (
-                not len(chunk) % 16 and self._position > start + _CHUNK_BYTES
-            ):
+            is_heavy = len(chunk) % _ROWS_A_LOOK == 0 and self._position > start + _CHUNK_BYTES
+            if len(chunk) == most or is_heavy:
                 yield self._as_cells(chunk, places)
                 chunk = []
                 self.on_progress(self._position / self._size)

@@ -9,7 +9,8 @@ import numpy as np
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
 
-MAX_FIELDS = 1000
+NEWEST_FIRST = 0.95  # the share of steps that go back in time, in a file that runs backwards
+_MOST_FIELDS = 1000
 _CHUNK_CELLS = 200_000
 _MOST_STEPS_SEEN = 100_000
 
@@ -31,8 +32,8 @@ class StepLog:
     """`fields` says of each whether it holds numbers."""
 
     def __init__(self, fields: dict[str, bool]) -> None:
-        if len(fields) > MAX_FIELDS:
-            raise BadInput(f"there are more than {MAX_FIELDS:,} columns: name some in a --config")
+        if len(fields) > _MOST_FIELDS:
+            raise BadInput(f"there are more than {_MOST_FIELDS:,} columns: name some in a --config")
         self.fields = fields
         self.rows = 0
         self._db = sqlite3.connect("")
@@ -64,14 +65,16 @@ class StepLog:
 
     def sort(self, field: str | None = None) -> None:
         """By a field or else the time. Ties keep their order, or reverse a newest-first file's."""
-        direction = np.sign(self.changes(field)).sum()
-        if not direction:  # each trajectory lies within one moment
-            moves = np.sign(self.changes(field, across=True))
-            direction = min(moves.sum() + 0.9 * np.abs(moves).sum(), 0)
-        order = f"{self._column(field)}, rowid {'DESC' if direction < 0 else 'ASC'}"
+        order = f"{self._column(field)}, rowid {'DESC' if self._is_newest_first(field) else 'ASC'}"
         self._db.execute("ALTER TABLE log RENAME TO unsorted")
         self._db.execute(f"CREATE TABLE log AS SELECT * FROM unsorted ORDER BY {order}")
         self._db.execute("DROP TABLE unsorted")
+
+    def _is_newest_first(self, field: str | None) -> bool:
+        if direction := np.sign(self.changes(field)).sum():
+            return bool(direction < 0)
+        moves = np.sign(self.changes(field, across=True))  # each trajectory lies within one moment
+        return bool((moves < 0).sum() > NEWEST_FIRST * np.abs(moves).sum())
 
     def times(self) -> tuple[float, float, int]:
         """The first, the last, and how many differ."""
@@ -80,9 +83,8 @@ class StepLog:
         return first, last, count
 
     def moments(self) -> Array:
-        return np.array(self._db.execute("SELECT DISTINCT time FROM log ORDER BY 1").fetchall())[
-            :, 0
-        ]
+        query = "SELECT DISTINCT time FROM log ORDER BY time"
+        return np.array(self._db.execute(query).fetchall())[:, 0]
 
     def lengths(self) -> Array:
         """Of a sample of the trajectories, as are `last_times`."""
@@ -92,7 +94,8 @@ class StepLog:
         return self._by_trajectory("max(time)")
 
     def _by_trajectory(self, summary: str) -> Array:
-        query = f"SELECT {summary} FROM log GROUP BY trajectory ORDER BY min(rowid) * 40503 % 65521"
+        shuffled = "min(rowid) * 40503 % 65521"  # the same each time
+        query = f"SELECT {summary} FROM log GROUP BY trajectory ORDER BY {shuffled}"
         return np.array(self._db.execute(f"{query} LIMIT ?", [_MOST_STEPS_SEEN]).fetchall())[:, 0]
 
     def mark_ends(self, before: float | None) -> int:
@@ -118,9 +121,8 @@ class StepLog:
         """The keys of up to `most` at a time, and each row's place among them, time and reward."""
         places: dict[Any, int] = {}
         rows: list[tuple[int, float, float]] = []
-        for key, time, reward in self._db.execute(
-            "SELECT trajectory, time, reward FROM log ORDER BY trajectory"
-        ):
+        query = "SELECT trajectory, time, reward FROM log ORDER BY trajectory"
+        for key, time, reward in self._db.execute(query):
             if key not in places and (len(places) == most or len(rows) >= _CHUNK_CELLS):
                 yield _gathered(places, rows)
                 places = {}

@@ -21,8 +21,14 @@ _DAYS = [
     "%d/%m/%Y",
     "%m/%d/%Y",
     "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
 ]
-_DAYS += ["%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"]
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 _ISO = ""
 
@@ -48,12 +54,12 @@ class Times:
         if self._numeric:
             return self._numbers(cells)
         texts = [str(value).strip() for value in cells.values]
-        places = {text: place for place, text in reversed(list(enumerate(texts)))}
+        places: dict[str, int] = {}  # where each is first
+        for place, text in enumerate(texts):
+            places.setdefault(text, place)
         if self._form is None:
             self._form = _form_of(cells, list(places))
-        known = {
-            t: self._seconds(cells, p, t) for t, p in sorted(places.items(), key=lambda i: i[1])
-        }
+        known = {text: self._seconds(cells, place, text) for text, place in places.items()}
         return np.array([known[text] for text in texts])
 
     def _seconds(self, cells: Cells, place: int, text: str) -> float:
@@ -76,9 +82,9 @@ class Times:
 
 def _form_of(cells: Cells, texts: list[str]) -> str:
     """The one that fits them all. If the day and the month could change places, it asks."""
-    if _parsed(texts[-1], _ISO):
+    if _parsed(texts[0], _ISO):
         return _ISO
-    forms = [day + clock for day in _DAYS for clock in _CLOCKS if _parsed(texts[-1], day + clock)]
+    forms = [day + clock for day in _DAYS for clock in _CLOCKS if _parsed(texts[0], day + clock)]
     fitting = [form for form in forms if all(_parsed(text, form) for text in texts)]
     if len(fitting) > 1 and any(len({_parsed(t, form) for form in fitting}) > 1 for t in texts):
         choice = " or ".join(f"--time-format '{form}'" for form in fitting)

@@ -114,7 +114,7 @@ def _image(description: str, figure: Any) -> str:
 
 
 def _table(table: Table) -> str:
-    styles = [' class="number"' * numeric for numeric in table.numeric]
+    styles = [' class="number"' if numeric else "" for numeric in table.numeric]
 
     def row(tag: str, values: Sequence[object]) -> str:
         cells = (

@@ -38,7 +38,9 @@ def show(outcome: object, sections: Iterable[views.Section], as_json: bool) -> N
         print_json(outcome)
         return
     for place, section in enumerate(sections):
-        click.secho("\n" * bool(place) + views.printable(section.title), bold=True)
+        if place:
+            say()
+        click.secho(views.printable(section.title), bold=True)
         for line in section.lines:
             say(line)
         for table in section.tables:

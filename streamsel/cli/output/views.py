@@ -52,9 +52,9 @@ def cell(value: object) -> str:
 
 
 def selector(title: str, state: Json) -> Section:
-    stage = (
-        "done" if state["done"] else "waiting for a challenger" if state["waiting"] else "running"
-    )
+    stage = "waiting for a challenger" if state["waiting"] else "running"
+    if state["done"]:
+        stage = "done"
     budget = "" if state["budget"] is None else f" of {state['budget']:,}"
     lines = [f"Champion: {cell(state['champion'])}"]
     measure = "loss" if state.get("reward") is None else "reward"
@@ -157,7 +157,7 @@ def _candidates(candidates: list[Json], measure: str) -> Table:
             row += [each["gap"], *each["gap_interval"]] if each["gap_interval"] else [None] * 3
     pairs = zip(candidates, figures, strict=False)
     rows = [[each["name"], each["rows_used"], *map(rounded, row)] for each, row in pairs]
-    shown = f" (the best {len(rows)} of {len(candidates):,})" * (len(rows) < len(candidates))
+    shown = f" (the best {len(rows)} of {len(candidates):,})" if len(rows) < len(candidates) else ""
     return Table(f"Candidates{shown}", headings, rows)
 
 
@@ -173,24 +173,27 @@ def scorer(title: str, state: Json) -> Section:
     lines.append(f"Observations: {state['observations']:,}")
     lines += [f"Set aside: {name} ({reason})" for name, reason in state["set_aside"].items()]
     lines += [f"No observation has had {n!r}: is it misspelt?" for n in state["never_seen"]]
-    judged = state.get("judged", {})
-    ranked = sorted(state["scores"].items(), key=lambda item: judged.get(item[0], item[1]["score"]))
-    columns = {"Mapping": [name for name, _ in ranked]}
-    for heading, key in _SCORE_COLUMNS.items():
-        values = [score[key] for _, score in ranked]
-        if not (
-            (key == "delayed_mse" and not any(values))
-            or (key == "observations" and len(set(values)) < 2)
-        ):
-            columns[heading] = values
-    if judged:
-        columns["On other rows"] = [judged.get(name) for name, _ in ranked]
-    tables = [_from_columns("Scores", columns)]
+    tables = [_scores(state)]
     if model := state["model"]:
         tables.append(_states(model))
         if any(model["unsure"] or ()):
             lines.append("Values marked ? rest on states that were hardly ever left.")
     return Section(title, lines + troubles(state) + _notes(state), tables)
+
+
+def _scores(state: Json) -> Table:
+    judged = state.get("judged", {})
+    ranked = sorted(state["scores"].items(), key=lambda item: judged.get(item[0], item[1]["score"]))
+    columns = {"Mapping": [name for name, _ in ranked]}
+    for heading, key in _SCORE_COLUMNS.items():
+        columns[heading] = [score[key] for _, score in ranked]
+    if not any(columns["Delayed mse"]):
+        del columns["Delayed mse"]
+    if len(set(columns["Observations"])) < 2:
+        del columns["Observations"]
+    if judged:
+        columns["On other rows"] = [judged.get(name) for name, _ in ranked]
+    return _from_columns("Scores", columns)
 
 
 def _states(model: Json) -> Table:
