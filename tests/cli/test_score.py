@@ -199,3 +199,34 @@ def test_a_purchase_log_becomes_customer_values(tmp_path):
     assert written.customer_id.iloc[-1] == "'=1+1"
     assert written.money.sum() == pytest.approx(log.dollar_value.sum())
     assert written.value.corr(written.fading_spend, "spearman") > 0.7
+
+
+PURCHASES = "--reward", "paid", "--trajectory", "who", "--time", "at", "--period", "week"
+
+
+def purchases(spell):
+    rng = random.Random(0)
+    moments = [1_704_067_200 + rng.randrange(10**7) for _ in range(300)]
+    return as_csv(["who", "at", "paid"], [(n % 20, spell(t), n % 7) for n, t in enumerate(moments)])
+
+
+@pytest.mark.parametrize(("unit", "size"), [("seconds", 1), ("milliseconds", 1000)])
+def test_purchases_timed_from_1970(tmp_path, unit, size):
+    dated = answer(tmp_path, "score", purchases(lambda t: pd.Timestamp(t, unit="s")), *PURCHASES)
+    counted = answer(tmp_path, "score", purchases(lambda t: t * size), *PURCHASES)
+    assert counted["scores"] == dated["scores"]
+    assert f"as {unit} since 1970" in counted["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        purchases(lambda t: f"{pd.Timestamp(t, unit='s'):%Y%m%d%H}"),
+        purchases(lambda t: t % 365),
+        purchases(int) + "1,0,5\n",
+    ],
+    ids=["days and hours", "small numbers", "a zero"],
+)
+def test_other_numbers_are_not_taken_for_times_from_1970(tmp_path, content):
+    result = run(tmp_path, "score", content, *PURCHASES)
+    assert (result.exit_code, "column 'at'" in result.stderr) == (2, True)

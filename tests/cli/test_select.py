@@ -266,3 +266,38 @@ def test_where_twice_takes_either(tmp_path):
     content = as_csv(["m", "s", "ok"], [(m, s, 1) for m in "ab" for s in "xyz"])
     options = "--candidate", "m", "--reward", "ok", "--where", "s=x", "--where", "s=z"
     assert answer(tmp_path, "select", content, *options)["rows"] == 4
+
+
+def test_two_counts_that_are_one_apart_are_no_numbering(tmp_path):
+    content = "m,ok,visitors\na,30,1000\nb,60,1001\n"
+    found = answer(tmp_path, "select", content, "--candidate", "m", "--reward", "ok")
+    assert (found["verdict"], found["rows"]) == ("clear", 2001)
+
+
+@pytest.mark.parametrize("option", ["--reward", "--loss"])
+@pytest.mark.parametrize("words", [("Yes", "No"), ("pass", "fail"), ("True", "False")])
+def test_a_letter_is_read_as_its_word(tmp_path, option, words):
+    rows = [(name, words[failed]) for name, failed in outcomes(200)]
+    logs = as_csv("mr", rows), as_csv("mr", [(name, word[0]) for name, word in rows])
+    spelt, short = (
+        answer(tmp_path, "select", log, "--candidate", "m", option, "r") for log in logs
+    )
+    assert short == spelt
+
+
+@pytest.mark.parametrize(("others", "mean"), [("PF", 1), ("CI", 0.5)])
+def test_a_column_of_only_p_goes_by_the_others(tmp_path, others, mean):
+    rows = [("MFF"[n % 3], "P", others[n % 2]) for n in range(30)]
+    found = answer(tmp_path, "select", as_csv(["sex", "a", "b"], rows), "--wide", "reward")
+    assert {c["name"]: c["reward"] for c in found["candidates"]} == {"a": mean, "b": 0.5}
+
+
+def test_a_letter_may_not_change_what_earlier_ones_meant(tmp_path):
+    (tmp_path / "later.csv").write_text("r\nP\nC\n")
+    result = run(tmp_path, "select", "r\nP\nP\n", tmp_path / "later.csv", "--reward", "r")
+    assert "line 3, column 'r': 'C' changes what the 'P' of earlier rows means" in result.stderr
+
+
+def test_a_stray_letter_is_named(tmp_path):
+    result = run(tmp_path, "select", "prompt,failed\na,Y\nb,N\nb,X\n", *LOSS)
+    assert "line 4, column 'failed': 'X' is not" in result.stderr

@@ -135,6 +135,8 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
     times = Times(numbers, request.time_format, as_days=bool(request.period))
     if request.period:
         log = fields.read_log(sheet, request.roles, {}, (), request.decimal, times)
+        if times.epoch_unit:
+            sheet.note(f"read {request.time!r} as {times.epoch_unit} since 1970, and days in UTC")
         return log, list(periods.FEATURES)
     taken = {"", *map(fold, filter(None, [*request.roles, *request.ignore]))}
     others = [name.strip() for name in sheet.header if fold(name) not in taken]

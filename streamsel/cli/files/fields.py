@@ -11,6 +11,7 @@ from streamsel.cli.files.numbers import Numbers, are_mostly_numbers, is_missing
 from streamsel.cli.files.sheet import Cells, Sheet
 from streamsel.cli.files.step_log import StepLog
 from streamsel.cli.files.times import RoughTimes, Times
+from streamsel.cli.files.words import Words
 
 _CELLS_SEEN = 1000
 _LEADING_ZERO = re.compile(r"0\d+")  # a code, such as a postcode
@@ -84,7 +85,7 @@ def read_log(
             readers.append((name, Labels(sheet, may_be_empty=True)))
     readers += [(name, RoughTimes()) for name in clock_names]
     log = StepLog(fields | dict.fromkeys(map(clock_field, clock_names), True))
-    rewards = Numbers(decimal, sheet.delimiter, passed=1)
+    rewards = Numbers(decimal, sheet.delimiter, words=Words(passed=1))
     keys = Labels(sheet)
     for chunk in sheet.chunks([*filter(None, roles), *(name for name, _ in readers)]):
         log.add(

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from streamsel.arrays import Array
-from streamsel.cells import TRUTHS, from_word
+from streamsel.cells import TRUTHS
 from streamsel.cli.files.sheet import Cells
+from streamsel.cli.files.words import Words
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 _OTHER_MARK = {".": ",", ",": "."}
@@ -54,7 +55,7 @@ def are_mostly_numbers(values: Sequence[Any]) -> bool:
 class Numbers:
     """Reads one column, chunk by chunk, and keeps to the decimal mark that it first shows.
 
-    In a column of outcomes, a word like PASS is the number `passed`, and one like FAIL the other.
+    In a column of outcomes, `words` says what PASS and its like stand for.
     """
 
     def __init__(
@@ -63,13 +64,13 @@ class Numbers:
         delimiter: str | None,
         advice: str = "",
         may_be_missing: bool = False,
-        passed: float | None = None,
+        words: Words | None = None,
     ) -> None:
         self._mark = mark
         self._points_may_group = delimiter == ";"
         self._advice = advice
         self._may_be_missing = may_be_missing
-        self._passed = passed
+        self._words = words
 
     def __call__(self, cells: Cells) -> Array:
         if (plain := self._plain(cells)) is not None:
@@ -80,18 +81,16 @@ class Numbers:
                 numbers = np.full(len(cells.values), np.nan)
                 numbers[filled] = self(cells.only(filled))
                 return numbers
+        values = self._words.meanings(cells) if self._words else cells.values
         try:
-            known = {value: self.readings(value) for value in dict.fromkeys(cells.values)}
-            found = [known[value] for value in cells.values]
+            known = {value: readings(value) for value in dict.fromkeys(values)}
+            found = [known[value] for value in values]
         except TypeError:  # a list or an object, which the loop below will name
-            found = [readings(value) for value in cells.values]
+            found = [readings(value) for value in values]
         self._mark = self._mark or next((min(r) for r in found if len(r) == 1), None)
         for place, reading in enumerate(found):
             self._check(cells, place, reading)
         return np.array([reading[self._mark or "."] for reading in found])
-
-    def readings(self, value: Any) -> dict[str, float]:
-        return readings(value if self._passed is None else from_word(value, self._passed))
 
     def _plain(self, cells: Cells) -> Array | None:
         """The common case, at numpy's speed."""

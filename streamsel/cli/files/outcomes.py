@@ -16,6 +16,7 @@ from streamsel.cli.files.numbers import Numbers
 from streamsel.cli.files.outcome_log import OutcomeLog
 from streamsel.cli.files.sheet import Cells, Sheet
 from streamsel.cli.files.times import RoughTimes, Times
+from streamsel.cli.files.words import Words
 from streamsel.frames import LARGEST_REWARD
 from streamsel.selection.ranking.gaps import Design
 from streamsel.selection.ranking.log import keys_of
@@ -54,6 +55,7 @@ class OutcomeReader:
         self.suspects: list[Suspect] = []
         self.unclear_count: str | None = None
         self.log: OutcomeLog | None = None
+        self._words = self._new_words()  # of all files, since one may hold only P
 
     def read(self, sheet: Sheet, file_name: str) -> None:
         outcomes = [self.columns.outcome] if self.columns.outcome else self._table_columns(sheet)
@@ -64,7 +66,7 @@ class OutcomeReader:
             self.log = OutcomeLog([*filter(None, self.columns.design), *suspected])
         columns = self.columns
         readers = self._readers(sheet)
-        numbers = {name: self._outcome_numbers(sheet) for name in outcomes}
+        numbers = {name: self._outcome_numbers(sheet, self._words) for name in outcomes}
         labels = Labels(sheet)
         present = [name for name in readers if name in sheet.header]
         for chunk in self._kept(sheet, [*outcomes, *columns.named, *present]):
@@ -90,21 +92,27 @@ class OutcomeReader:
     def _numbers(self, sheet: Sheet) -> Numbers:
         return Numbers(self.columns.decimal, sheet.delimiter)
 
-    def _outcome_numbers(self, sheet: Sheet) -> Numbers:
-        passed = float(self.columns.is_reward)
-        return Numbers(self.columns.decimal, sheet.delimiter, may_be_missing=True, passed=passed)
+    def _new_words(self) -> Words:
+        return Words(passed=float(self.columns.is_reward))
+
+    def _outcome_numbers(self, sheet: Sheet, words: Words) -> Numbers:
+        return Numbers(self.columns.decimal, sheet.delimiter, may_be_missing=True, words=words)
 
     def _table_columns(self, sheet: Sheet) -> list[str]:
         found = {}
-        for name, cells in next(sheet.chunks(self._other_columns(sheet))).items():
-            if shapes.holds_outcomes(cells, self._outcome_numbers(sheet)):
-                found[name] = self._outcome_numbers(sheet)(cells)
+        first = next(sheet.chunks(self._other_columns(sheet)))
+        for name, cells in first.items():
+            words = self._new_words()
+            numbers = self._outcome_numbers(sheet, words)
+            if shapes.holds_outcomes(cells, numbers, words):
+                found[name] = numbers(cells)
             else:
                 sheet.note(f"column {name!r} holds no outcomes, and is no candidate")
         if not found:
             raise BadInput("no column holds outcomes")
         if not self.columns.bounds:
             shapes.check_one_scale(found)
+        self._words.expect([first[name] for name in found])
         return list(found)
 
     def _look_at(self, sheet: Sheet, outcome: str) -> None:
@@ -116,7 +124,7 @@ class OutcomeReader:
             dates = [each.column for each in found if each.is_time]
             grouping = [*self.columns.candidates, *filter(None, [self.columns.design.time]), *dates]
             groups = set(zip(*(map(str, first[name].values) for name in grouping), strict=True))
-            values = self._outcome_numbers(sheet)(first[outcome])
+            values = self._outcome_numbers(sheet, self._words)(first[outcome])
             for name in names:
                 kind = shapes.counting(first[name], self._numbers(sheet), values, len(groups) or 1)
                 if kind:

@@ -7,8 +7,9 @@ import numpy as np
 from streamsel.arrays import Array
 from streamsel.cells import ID_WORDS, ITEM_WORDS, TIME_WORDS, words_of
 from streamsel.cli.files.errors import BadInput
-from streamsel.cli.files.numbers import Numbers, is_missing
+from streamsel.cli.files.numbers import Numbers, are_mostly_numbers, is_missing
 from streamsel.cli.files.sheet import Cells
+from streamsel.cli.files.words import Words
 
 Counting: TypeAlias = Literal["count", "trials", "unclear"]
 
@@ -37,7 +38,7 @@ def counting(cells: Cells, numbers: Numbers, outcomes: Array, groups: int) -> Co
         counts = read_counts(cells, numbers)
     except BadInput:
         return None
-    if counts.max() <= 1 or (np.diff(counts) == 1).all():
+    if counts.max() <= 1 or _is_numbering(counts):
         return None
     could_be_successes = (outcomes % 1 == 0).all() and (outcomes <= counts).all()
     if not is_named:
@@ -49,14 +50,17 @@ def counting(cells: Cells, numbers: Numbers, outcomes: Array, groups: int) -> Co
     return "count" if np.isin(outcomes[~np.isnan(outcomes)], (0, 1)).all() else "unclear"
 
 
-def holds_outcomes(cells: Cells, numbers: Numbers) -> bool:
+def holds_outcomes(cells: Cells, numbers: Numbers, words: Words) -> bool:
     """In a table with a column for each candidate: and not the items' ids or texts."""
-    filled = [value for value in cells.values if not is_missing(value)]
-    if 2 * sum(bool(numbers.readings(value)) for value in filled) <= len(filled):
+    if not are_mostly_numbers([each for each in words.meanings(cells) if not is_missing(each)]):
         return False
-    words = words_of(cells.name)
-    is_numbering = len(filled) > 2 and (np.diff(numbers(cells)) == 1).all()
-    return not (is_numbering or "id" in words or (words and words <= _ITEM_WORDS))
+    name = words_of(cells.name)
+    return not (_is_numbering(numbers(cells)) or "id" in name or (name and name <= _ITEM_WORDS))
+
+
+def _is_numbering(values: Array) -> bool:
+    """Two values, such as 1,000 and 1,001 visitors, may be 1 apart by chance."""
+    return len(values) > 2 and bool((np.diff(values) == 1).all())
 
 
 def check_one_scale(columns: dict[str, Array]) -> None:

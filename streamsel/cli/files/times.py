@@ -1,6 +1,7 @@
 """Cells as moments, in seconds or in the column's own numbers."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, time
 from typing import Any
 
@@ -31,12 +32,16 @@ _DAYS = [
 ]
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 _ISO = ""
+_EPOCH_SECONDS = 1e8, 4e9  # the years 1973 to 2096
+_EPOCH_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+SECONDS_A_DAY = 86_400
 
 
 class Times:
     """Reads one column of numbers or of dates, in a strptime `form` or in one that it shows.
 
     With `as_days` each must be a date, and stands for the start of its day by its own clock.
+    Numbers must then count from 1970, in the `epoch_unit` that their size shows, and are in UTC.
     """
 
     def __init__(self, numbers: Numbers, form: str | None, as_days: bool = False) -> None:
@@ -46,11 +51,16 @@ class Times:
         self._as_days = as_days
         self._numeric: bool | None = None
         self._zoned: bool | None = None
+        self.epoch_unit: str | None = None
 
     def __call__(self, cells: Cells) -> Array:
         if self._numeric is None:
             is_dated = self._form or self._as_days or all(map(_is_packed_day, cells.values))
             self._numeric = not is_dated and bool(readings(cells.values[0]))
+            if self._as_days and not self._given:
+                self.epoch_unit = _epoch_unit(cells.values)
+        if self.epoch_unit:
+            return self._epoch_days(cells, self.epoch_unit)
         if self._numeric:
             return self._numbers(cells)
         texts = [str(value).strip() for value in cells.values]
@@ -61,6 +71,15 @@ class Times:
             self._form = _form_of(cells, list(places))
         known = {text: self._seconds(cells, place, text) for text, place in places.items()}
         return np.array([known[text] for text in texts])
+
+    def _epoch_days(self, cells: Cells, unit: str) -> Array:
+        seconds = self._numbers(cells) / _EPOCH_UNITS[unit]
+        first, last = _EPOCH_SECONDS
+        if (is_outside := (seconds < first) | (seconds > last)).any():
+            cause = f"is no time from 1973 to 2096 in {unit} since 1970, as the first row's is"
+            raise cells.error(int(is_outside.argmax()), cause)
+        days: Array = seconds - seconds % SECONDS_A_DAY
+        return days
 
     def _seconds(self, cells: Cells, place: int, text: str) -> float:
         if (moment := _parsed(text, self._form or _ISO)) is None:
@@ -78,6 +97,15 @@ class Times:
         if zoned != self._zoned:
             raise cells.error(place, f"has {'a' if zoned else 'no'} time zone, unlike earlier rows")
         return (moment if zoned else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _epoch_unit(values: Sequence[Any]) -> str | None:
+    """None for dates, also for those like 2024013114, which are of the same size."""
+    if all(_PACKED_DAY.match(str(value).strip()) for value in values):
+        return None
+    number = max(readings(values[0]).values(), default=0)
+    first, last = _EPOCH_SECONDS
+    return next((unit for unit, n in _EPOCH_UNITS.items() if first <= number / n <= last), None)
 
 
 def _form_of(cells: Cells, texts: list[str]) -> str:
