@@ -1,4 +1,4 @@
-"""Array helpers for integer codes."""
+"""Array helpers: to group rows by integer codes, to grow an array, and to divide sums."""
 
 from typing import Any, TypeAlias
 
@@ -18,12 +18,14 @@ def compress(ids: Array, size: int) -> tuple[Array, Array]:
 
 def combine(columns: list[tuple[Array, int]], length: int) -> tuple[Array, Array]:
     """Group rows by several columns of (codes, size): each row's group, and a row of each."""
-    ids, size = np.zeros(length, dtype=np.intp), 1
+    ids = np.zeros(length, dtype=np.intp)
+    size = 1
     for codes, count in columns:
         if size * count > 2**62:
             distinct, ids = compress(ids, size)
             size = len(distinct)
-        ids, size = ids * count + codes, size * count
+        ids = ids * count + codes
+        size *= count
     distinct, groups = compress(ids, size)
     examples = np.empty(len(distinct), dtype=np.intp)
     examples[groups] = np.arange(length)

@@ -40,6 +40,9 @@ class Column(NamedTuple):
     codes: Array
     levels: Any
 
+    def at(self, rows: Array | slice) -> "Column":
+        return Column(self.codes[rows], self.levels)
+
     def values(self) -> list[Any]:
         return [self.levels[code] for code in self.codes.tolist()]
 

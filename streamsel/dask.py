@@ -44,7 +44,8 @@ def score(
     delayed: Any = dask.delayed  # type: ignore[attr-defined]
     scorers = [delayed(job)(partition) for partition in frame.to_delayed()]
     while len(scorers) > 1:
-        groups = [scorers[i : i + _MERGED_AT_ONCE] for i in range(0, len(scorers), _MERGED_AT_ONCE)]
+        starts = range(0, len(scorers), _MERGED_AT_ONCE)
+        groups = [scorers[start : start + _MERGED_AT_ONCE] for start in starts]
         scorers = [delayed(functools.reduce)(operator.add, group) for group in groups]
     scorer: MRPScorer = scorers[0].compute()
     return scorer

@@ -16,7 +16,10 @@ with needs("plot"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BLUE, _GREEN, _RED, _GREY = "#2563a8", "#2a8a57", "#c2453a", "#8a94a0"
+_BLUE = "#2563a8"
+_GREEN = "#2a8a57"
+_RED = "#c2453a"
+_GREY = "#8a94a0"
 
 
 class _Picture(Figure):
@@ -41,21 +44,15 @@ def _short(text: str, width: int = 48) -> str:
 
 def walk(test: SPRT | FixedLength | Duel, outcomes: Iterable[Any]) -> Figure:
     """The way of a new test through `outcomes`: losses, or for a duel pairs of them."""
-    test, path = copy.deepcopy(test), []
+    test = copy.deepcopy(test)
+    path = []
     for outcome in outcomes:
         if isinstance(test, Duel):
             test.update(*outcome)
             path.append((test.n, test.advantage, *test.interval))
         else:
             test.update(outcome)
-            line = test.threshold * test.length if isinstance(test, FixedLength) else 0
-            path.append(
-                (
-                    test.n,
-                    test.failures,
-                    *(test.boundaries(test.n) if isinstance(test, SPRT) else (line, line)),
-                )
-            )
+            path.append((test.n, test.failures, *_boundaries(test)))
         if test.verdict:
             break
     n, value, low, high = np.array(path).reshape(-1, 4).T
@@ -71,6 +68,13 @@ def walk(test: SPRT | FixedLength | Duel, outcomes: Iterable[Any]) -> Figure:
     axes.step(n, value, color=_BLUE, where="post")
     axes.legend(frameon=False)
     return figure
+
+
+def _boundaries(test: SPRT | FixedLength) -> tuple[float, float]:
+    if isinstance(test, SPRT):
+        return test.boundaries(test.n)
+    line = test.threshold * test.length
+    return line, line
 
 
 def progress(results: Iterable[Result[Any]], measure: str = "loss") -> Figure:
@@ -110,9 +114,9 @@ def scores(scorer: MRPScorer | Json) -> Figure:
     """Each mapping's error and score against its number of states."""
     summary = summarize(scorer) if isinstance(scorer, MRPScorer) else scorer
     table = summary["scores"]
-    states, mse, score = (
-        [row[key] for row in table.values()] for key in ("states", "mse", "score")
-    )
+    states = [row["states"] for row in table.values()]
+    mse = [row["mse"] for row in table.values()]
+    score = [row["score"] for row in table.values()]
     figure, axes = _canvas(xlabel="States", ylabel="Lower is better")
     if max(states, default=0) > 50:
         axes.set_xscale("log")
@@ -135,7 +139,8 @@ def states(model: Model | Json) -> Figure:
     summary = summarize_model(model) if isinstance(model, Model) else model
     if summary["transitions"] is None:
         raise ValueError(f"{len(summary['states']):,} states are too many to draw")
-    places = range(size := len(summary["states"]))
+    size = len(summary["states"])
+    places = range(size)
     figure = _Picture(figsize=(9, max(1.5 + 0.24 * size, 3)), layout="constrained")
     means, moves = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
     means.barh(places, summary["means"], color=_BLUE)

@@ -47,12 +47,7 @@ class Model:
         self.counts: Array = n if window.settings.half_life else n.astype(np.int64)
         self.means: Array = moments.mean[order] + window.origin
         self.overall_mean = moments.overall_mean + window.origin
-        places = np.full(len(states), -1)
-        places[order] = np.arange(len(order))
-        sources, targets, [counts] = table.transitions.entries()
-        is_kept = (places[sources] >= 0) & (places[targets] >= 0)
-        steps = places[sources[is_kept]], places[targets[is_kept]], counts[is_kept]
-        self._chain = Chain(*steps, table.endings[order])
+        self._chain = _chain_of(table, order)
         self.endings = self._chain.endings
         pooled = moments.m2.sum() / moments.n.sum()
         self._mean_errors = np.sqrt(moments.m2[order] + pooled) / np.maximum(n, 1)
@@ -82,10 +77,9 @@ class Model:
     def intervals(self, discount: float, horizon: int | None = None) -> Array:
         """A row of the low and the high end for each value, at about 95%."""
         values = self.expected_values(discount, horizon)
-        errors = self._inflation * self._chain.errors(
-            self.means, self._mean_errors, discount, horizon
-        )
-        return values[:, None] + np.outer(errors, [-Z95, Z95])
+        errors = self._chain.errors(self.means, self._mean_errors, discount, horizon)
+        errors *= self._inflation
+        return np.column_stack((values - Z95 * errors, values + Z95 * errors))
 
     def unsure(self, discount: float, horizon: int | None = None) -> Array:
         """For each value, whether it rests on states that were hardly ever left."""
@@ -93,7 +87,8 @@ class Model:
         steps = self._chain.values(np.ones(len(is_rare)), discount, horizon)
         if horizon == 1:
             return np.zeros(len(is_rare), dtype=bool)
-        leaving = discount * self._chain.values(is_rare, discount, horizon and horizon - 1)
+        moves = None if horizon is None else horizon - 1
+        leaving = discount * self._chain.values(is_rare, discount, moves)
         unsure: Array = leaving > _MOST_RELIANCE * steps
         return unsure
 
@@ -115,6 +110,17 @@ class Model:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+
+def _chain_of(table: FoldedTable, order: list[int]) -> Chain:
+    """Of the states with these codes, in this order."""
+    places = np.full(len(table.codes), -1)
+    places[order] = np.arange(len(order))
+    sources, targets, [counts] = table.transitions.entries()
+    sources = places[sources]
+    targets = places[targets]
+    is_kept = (sources >= 0) & (targets >= 0)
+    return Chain(sources[is_kept], targets[is_kept], counts[is_kept], table.endings[order])
 
 
 def _sorted(states: list[Any], codes: list[int]) -> list[int]:

@@ -22,6 +22,7 @@ HALF_LIFE = 3.0  # periods
 _MOST_PERIODS = 10_000
 _MOST_ROWS = 100_000_000
 _FEWEST_DAYS = 20  # with purchases, to tell that a log stops before its last period does
+_USUAL_GAPS = 0.95
 
 
 class Purchases(NamedTuple):
@@ -76,9 +77,8 @@ def periods(
     days = _days(time, frame.column(time), len(amounts))
     purchases = Purchases(keys.codes, period_of(days, period), amounts)
     whole = last_period(np.unique(days), period)
-    rows = unrolled(
-        purchases, int(purchases.periods.max()) if upcoming else whole, half_life, upcoming
-    )
+    last = int(purchases.periods.max()) if upcoming else whole
+    rows = unrolled(purchases, last, half_life, upcoming)
     customers = np.fromiter(keys.levels, object, len(keys.levels))[rows.pop("customer")]
     if set(map(type, keys.levels)) == {int} and max(map(abs, keys.levels)) < 2**63:
         customers = customers.astype(np.int64)
@@ -88,8 +88,9 @@ def periods(
 
 
 def check_names(trajectory: str, amount: str) -> None:
-    for name in {trajectory, amount} & {"period", *FEATURES}:
-        raise ValueError(f"the table will have a column {name!r} of its own: rename yours")
+    for name in (trajectory, amount):
+        if name in ("period", *FEATURES):
+            raise ValueError(f"the table will have a column {name!r} of its own: rename yours")
 
 
 def period_of(days: Array, period: str) -> Array:
@@ -113,14 +114,13 @@ def last_period(days: Array, period: str) -> int:
         raise ValueError(f"from {days[0]} to {days[-1]} is more than {_MOST_PERIODS:,} periods")
     [after] = first_day(np.array([last + 1]), period)
     gaps = np.diff(days).astype(int)
-    is_cut = (
-        len(days) >= _FEWEST_DAYS
-        and (after - days[-1]).astype(int) > 2 * np.quantile(gaps, 0.95) + 1
-    )
-    return int(last - is_cut)
+    silence = (after - days[-1]).astype(int)
+    is_cut = len(days) >= _FEWEST_DAYS and silence > 2 * np.quantile(gaps, _USUAL_GAPS) + 1
+    return int(last - 1 if is_cut else last)
 
 
 def unrolled(purchases: Purchases, last: int, half_life: float, upcoming: bool) -> dict[str, Array]:
+    """The table's columns for the periods up to `last`, or for the one after it if `upcoming`."""
     order = np.argsort(purchases.periods, kind="stable")
     customers, when, amounts = (part[order] for part in purchases)
     size = int(customers.max()) + 1
@@ -133,7 +133,8 @@ def unrolled(purchases: Purchases, last: int, half_life: float, upcoming: bool) 
     money = np.zeros(size)
     fading = np.zeros(size)
     parts = []
-    for now in range(min(int(when[0]), last), last + 1 + upcoming):
+    final = last + 1 if upcoming else last
+    for now in range(min(int(when[0]), last), final + 1):
         start, end = np.searchsorted(when, [now, now + 1])
         spent = np.bincount(customers[start:end], amounts[start:end], size)
         if not upcoming or now > last:

@@ -92,9 +92,8 @@ class Reader:
             place = _first_bad(states)
             if place < len(self._plain):
                 raise _failure(self._plain[place], error) from error
-            raise _failure(
-                self._user_of(self.label_fields[place - len(self._plain)]), error
-            ) from None
+            field = self.label_fields[place - len(self._plain)]
+            raise _failure(self._user_of(field), error) from None
 
     def _read_numbers(self, observation: Any) -> list[Any]:
         try:
@@ -148,37 +147,28 @@ class Reader:
     ) -> Cells:
         """`rewards` and `slots` are those of the rows, by which the history advances."""
         numbers = {name: values[rows] for name, values in readings.ordered.items()}
-        labels = {name: Column(c.codes[rows], c.levels) for name, c in readings.labels.items()}
+        labels = {name: column.at(rows) for name, column in readings.labels.items()}
         absent = {name for name, values in numbers.items() if np.isnan(values).all()}
         absent |= {name for name, column in labels.items() if column.levels == [None]}
-        derived = {}
-        for name, past in self.pasts.items():
-            if past.field == REWARD:
-                values = rewards.tolist()
-            elif name in self._starts:
-                values = numbers[past.field].tolist()
-            else:
-                values = labels[past.field].values()
-            derived[name] = history.advance(name, past, slots.tolist(), values)
-        numbers |= {name: np.array(derived[name], float) for name in derived.keys() & self._starts}
-        labels |= {
-            n: frames.labels(n, derived[n], len(slots)) for n in derived.keys() & self._labels
-        }
+        derived = self._derived(numbers, labels, rewards, slots, history)
+        for name, values in derived.items():
+            if name in self._starts:
+                numbers[name] = np.array(values, float)
+            if name in self._labels:
+                labels[name] = frames.labels(name, values, len(slots))
         ordered = {name: _binned(starts, numbers[name]) for name, starts in self._starts.items()}
         labels = {name: labels[name] for name in self._labels}
-        plain = Column(readings.functions.codes[rows], readings.functions.levels)
-        every = [*ordered.values(), *labels.values(), *([plain] if self._plain else [])]
-        of_row, examples = combine(
-            [(c.codes, len(c.levels)) for c in every], rows.stop - rows.start
-        )
+        plain = readings.functions.at(rows)
+        every = [*ordered.values(), *labels.values()]
+        if self._plain:
+            every.append(plain)
+        of_row, examples = combine([(c.codes, len(c.levels)) for c in every], len(slots))
         columns = Columns(
             len(examples),
-            {name: Column(c.codes[examples], c.levels) for name, c in ordered.items()},
-            {name: Column(c.codes[examples], c.levels) for name, c in labels.items()},
+            {name: column.at(examples) for name, column in ordered.items()},
+            {name: column.at(examples) for name, column in labels.items()},
         )
-        tuples = (
-            [plain.levels[code] for code in plain.codes[examples].tolist()] if self._plain else []
-        )
+        tuples = plain.at(examples).values() if self._plain else []
 
         @functools.cache
         def states(name: str) -> tuple[Array, list[Hashable]]:
@@ -188,6 +178,26 @@ class Reader:
             return np.arange(len(examples)), [states[place] for states in tuples]
 
         return Cells(of_row, len(examples), states, absent)
+
+    def _derived(
+        self,
+        numbers: dict[str, Array],
+        labels: dict[str, Column],
+        rewards: Array,
+        slots: Array,
+        history: History,
+    ) -> dict[str, list[Any]]:
+        """Each feature from the past, for these rows."""
+        derived = {}
+        for name, past in self.pasts.items():
+            if past.field == REWARD:
+                values = rewards.tolist()
+            elif name in self._starts:
+                values = numbers[past.field].tolist()
+            else:
+                values = labels[past.field].values()
+            derived[name] = history.advance(name, past, slots.tolist(), values)
+        return derived
 
 
 def fields_of(mapping: StateMapping) -> list[str]:

@@ -1,4 +1,4 @@
-"""The public scorer: it holds the lock, feeds the counter, and asks the ranking."""
+"""The public scorer: it holds the lock, feeds the counter, and says what the counts show."""
 
 import copy
 import logging
@@ -11,7 +11,7 @@ from streamsel.mrp.counts.counter import Counter
 from streamsel.mrp.inference.aggregation import Comparison
 from streamsel.mrp.inference.criteria import Penalty, Scores, check_penalty
 from streamsel.mrp.inference.lead import Lead
-from streamsel.mrp.inference.ranking import Ranking
+from streamsel.mrp.inference.scoring import Scoring
 from streamsel.mrp.model import Model
 from streamsel.mrp.reader import StateMapping
 from streamsel.snapshots import Json, SnapshotError
@@ -62,7 +62,7 @@ class MRPScorer:
         self.counter = Counter(mappings, lookahead, max_states, max_trajectories, half_life)
         self.penalty = check_penalty(penalty, self.lookahead)
         self._lock = threading.RLock()
-        self._ranked: tuple[object, Ranking] | None = None
+        self._scored: tuple[object, Scoring] | None = None
         self._warned_of: set[str] = set()
 
     def update(self, observation: Any, reward: float, trajectory: Hashable = None) -> None:
@@ -99,8 +99,9 @@ class MRPScorer:
         shown = self.best
         for count, row in enumerate(rows, 1):
             self.update(*row)
-            if count % every == 0 and (best := self.best) not in (None, shown):
-                yield (shown := best)
+            if count % every == 0 and (best := self.best) is not None and best != shown:
+                shown = best
+                yield best
         if (best := self.best) is not None and best != shown:
             yield best
 
@@ -170,20 +171,17 @@ class MRPScorer:
         with self._lock:
             return self.counter.observations
 
-    def _ranking(self, penalty: Penalty = None) -> Ranking:
+    def _scoring(self, penalty: Penalty = None) -> Scoring:
         self.counter.flush()
         for feature in set(self.never_seen) - self._warned_of:
             log.warning("no observation has had the feature %r: is it misspelt?", feature)
             self._warned_of.add(feature)
-        moment = (
-            self.observations,
-            [w.names for w in self.counter.windows],
-            self.counter.windows[-1],
-            penalty or self.penalty,
-        )
-        if self._ranked is None or self._ranked[0] != moment:
-            self._ranked = moment, Ranking(self.counter, penalty or self.penalty)
-        return self._ranked[1]
+        penalty = penalty or self.penalty
+        windows = self.counter.windows
+        moment = self.observations, [window.names for window in windows], windows[-1], penalty
+        if self._scored is None or self._scored[0] != moment:
+            self._scored = moment, Scoring(self.counter, penalty)
+        return self._scored[1]
 
     @property
     def never_seen(self) -> list[str]:
@@ -198,46 +196,46 @@ class MRPScorer:
         `penalty` replaces the scorer's own for this call.
         """
         with self._lock:
-            return self._ranking(check_penalty(penalty, self.lookahead)).scores(since)
+            return self._scoring(check_penalty(penalty, self.lookahead)).scores(since)
 
     @property
     def best(self) -> str | None:
         """The name of the best mapping; None before the first observation."""
         with self._lock:
-            return self._ranking().best()
+            return self._scoring().best()
 
     def lead(self) -> Lead:
         """Whether the best mapping is clearly ahead of every other, or undecided."""
         with self._lock:
-            return self._ranking().lead()
+            return self._scoring().lead()
 
     def model(self, name: str | None = None) -> Model:
         """The fitted process of a mapping, by default the best."""
         with self._lock:
-            ranking = self._ranking()
-            name = ranking.named(name)
-            return Model(self.mappings[name], ranking.window_of(name), name)
+            scoring = self._scoring()
+            name = scoring.named(name)
+            return Model(self.mappings[name], scoring.window_of(name), name)
 
     def refinements(self) -> dict[str, list[str]]:
         """For each mapping, the others that it refines, as far as the data shows."""
         with self._lock:
-            return self._ranking().refinements()
+            return self._scoring().refinements()
 
     def compare(self, first: str, second: str) -> Comparison:
         """The aggregation test: do the states that one splits differ in rewards or transitions?"""
         with self._lock:
-            return self._ranking().compare(first, second)
+            return self._scoring().compare(first, second)
 
     def best_by_test(self) -> str:
         """Climb the hierarchy from the coarsest mapping, moving on where `compare` says so."""
         with self._lock:
-            return self._ranking().best_by_test()
+            return self._scoring().best_by_test()
 
     @property
     def set_aside(self) -> dict[str, str]:
         """The mappings that passed a limit and are no longer scored, with the reason."""
         with self._lock:
-            return self._ranking().set_aside
+            return self._scoring().set_aside
 
     def snapshot(self) -> Json:
         """The whole state as plain JSON."""
@@ -276,7 +274,7 @@ class MRPScorer:
         with self._lock:
             theirs = {id(mapping): mapping for mapping in self.mappings.values()}
             counter = copy.deepcopy(self.counter, theirs)
-            fresh = {"_lock": None, "_ranked": None, "_warned_of": set(self._warned_of)}
+            fresh = {"_lock": None, "_scored": None, "_warned_of": set(self._warned_of)}
             return vars(self) | fresh | {"counter": counter}
 
     def __setstate__(self, parts: Json) -> None:

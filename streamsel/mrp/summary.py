@@ -7,7 +7,7 @@ from streamsel.mrp.scorer import MRPScorer
 from streamsel.snapshots import Json
 
 _MOST_STATES = 200
-_MOST_MATRIX_STATES = 64
+_MOST_STATES_WITH_TRANSITIONS = 64
 _MOST_COMPARED = 32  # the hierarchy costs the square of the number of mappings
 
 
@@ -20,8 +20,9 @@ def summarize(
     """A `judge` has scored mappings of the same names on other rows, and says which is best."""
     judged = judge and {name: score.score for name, score in judge.scores().items()}
     judge = judge or scorer
+    best = judge.best
     summary: Json = {
-        "best": (best := judge.best),
+        "best": best,
         **({"judged": judged} if judged else {}),
         "observations": scorer.observations,
         "scores": {name: asdict(score) for name, score in scorer.scores().items()},
@@ -45,13 +46,13 @@ def summarize_model(
     model: Model, discount: float | None = None, horizon: int | None = None
 ) -> Json:
     """With a horizon and no discount, later rewards count in full."""
-    small = len(model.states) <= _MOST_MATRIX_STATES
+    is_small = len(model.states) <= _MOST_STATES_WITH_TRANSITIONS
     summary: Json = {
         "states": model.labels,
         "counts": model.counts.tolist(),
         "means": model.means.tolist(),
         "endings": model.endings.tolist(),
-        "transitions": model.transitions.tolist() if small else None,
+        "transitions": model.transitions.tolist() if is_small else None,
         **dict.fromkeys(("values", "intervals", "unsure")),
     }
     if discount is not None or horizon is not None:

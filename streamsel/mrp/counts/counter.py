@@ -46,9 +46,8 @@ class Counter:
         for name, mapping in mappings.items():
             _check_mapping(name, mapping)
         self.mappings = dict(mappings)
-        checks.within(
-            "lookahead", checks.whole("lookahead", lookahead, least=0), 0, _MOST_LOOKAHEAD
-        )
+        checks.whole("lookahead", lookahead, least=0)
+        checks.within("lookahead", lookahead, 0, _MOST_LOOKAHEAD)
         if half_life is not None:
             half_life = checks.within("half_life", half_life, _LEAST_HALF_LIFE, 1e18)
         self.settings = Settings(lookahead, checks.whole("max_states", max_states), half_life)
@@ -146,7 +145,8 @@ class Counter:
         windows: list[Window] = []
         for window in self.windows:
             names = [name for name in window.names if name in same]
-            if window.observations and len(names) > (len(windows[-1].names) if windows else 0):
+            covered = len(windows[-1].names) if windows else 0
+            if window.observations and len(names) > covered:
                 window.keep_only(names)
                 windows.append(window)
         if not windows or len(windows[-1].names) < len(mappings):

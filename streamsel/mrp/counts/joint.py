@@ -9,7 +9,9 @@ from streamsel.mrp.counts.digest import Digest
 from streamsel.mrp.counts.table import Table
 from streamsel.snapshots import Json
 
-_MOST_STATES, _MOST_CODES, _MOST_PAIRS = 50_000, 500_000, 200_000
+_MOST_STATES = 50_000
+_MOST_CODES = 500_000  # states times mappings
+_MOST_PAIRS = 200_000
 
 
 class Joint:

@@ -31,12 +31,13 @@ class Moments(NamedTuple):
 
     def merged(self, other: "Moments") -> "Moments":
         """Entry by entry, after Chan, Golub and LeVeque. `other` may have more entries."""
+        ours = self
         if extra := len(other.n) - len(self.n):
-            self = Moments(*(np.concatenate((part, np.zeros(extra))) for part in self))
-        n = self.n + other.n
-        gap = other.mean - self.mean
+            ours = Moments(*(np.concatenate((part, np.zeros(extra))) for part in self))
+        n = ours.n + other.n
+        gap = other.mean - ours.mean
         step = gap * ratio(other.n, n)
-        return Moments(n, self.mean + step, self.m2 + other.m2 + self.n * gap * step)
+        return Moments(n, ours.mean + step, ours.m2 + other.m2 + ours.n * gap * step)
 
     def faded(self, factor: float) -> "Moments":
         return Moments(self.n * factor, self.mean, self.m2 * factor)

@@ -62,7 +62,7 @@ class Pairs:
             self._compact()
         is_left = self._sums[0][0] > 0
         keys = self._keys[0][is_left]
-        return keys >> 32, keys & 2**32 - 1, self._sums[0][:, is_left]
+        return keys >> 32, keys & 0xFFFF_FFFF, self._sums[0][:, is_left]
 
     def _compact(self) -> None:
         keys, places = np.unique(np.concatenate(self._keys), return_inverse=True)

@@ -29,6 +29,8 @@ class Settings(NamedTuple):
 
 
 class Window:
+    """A table for each mapping, their product, and what all of them share."""
+
     def __init__(self, names: Iterable[str], settings: Settings) -> None:
         self.names = list(names)
         self.settings = settings
@@ -69,6 +71,7 @@ class Window:
         self.stays += int((np.diff(slots, prepend=self._last_slot) == 0).sum())
         self._last_slot = slots[-1]
         self._note(rows.rewards, groups, rewards, cells.absent)
+        self._keep_to_limits()
         self.observations += len(rewards)
 
     def keep_only(self, names: list[str]) -> None:
@@ -122,6 +125,7 @@ class Window:
             self.joint.absorb(other.joint, our_codes, shift, theirs, ours)
         self.stays += other.stays
         self._note(other.latest + shift, other.latest_groups, other._levels, other.absent)
+        self._keep_to_limits()
         self.observations += other.observations
 
     @property
@@ -152,11 +156,10 @@ class Window:
                 table.join_stretches(folds)
         if self.settings.half_life:
             [factor] = self.settings.weights(np.array([observations]))
-            for each in (
-                *self.tables.values(),
-                *([] if self.joint.is_full else [self.joint.table]),
-            ):
-                each.fade(factor)
+            for table in self.tables.values():
+                table.fade(factor)
+            if not self.joint.is_full:
+                self.joint.table.fade(factor)
 
     def _note(self, latest: Array, groups: Array, rewards: Array, absent: set[str]) -> None:
         self.latest = np.append(self.latest, latest[-LATEST:])[-LATEST:]
@@ -165,6 +168,8 @@ class Window:
         if len(self._levels) == _LEVELS:
             rewards = rewards[rewards < self._levels[-1]]
         self._levels = np.union1d(self._levels, rewards)[:_LEVELS]
+
+    def _keep_to_limits(self) -> None:
         max_states = self.settings.max_states
         for name, table in list(self.tables.items()):
             if len(table.codes) > max_states:

@@ -18,6 +18,8 @@ from streamsel.mrp.inference.criteria import independent_charge, rounding
 
 Relation: TypeAlias = Literal["same", "finer", "coarser", "crossed"]
 
+_SPARSE_EXCESS = 1.2  # the G statistic of a sparse table runs up to a fifth high
+
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
@@ -39,7 +41,9 @@ class Aggregation:
 
     def refines(self, fine: str, coarse: str) -> bool:
         """Whether each state of `fine` has only ever gone with one state of `coarse`."""
-        children, parents, tables = self._codes[fine], self._codes[coarse], self._window.tables
+        children = self._codes[fine]
+        parents = self._codes[coarse]
+        tables = self._window.tables
         parent_of = np.zeros(len(tables[fine].codes), dtype=np.intp)
         parent_of[children] = parents
         enough = len(tables[fine].codes) >= len(tables[coarse].codes)
@@ -81,13 +85,17 @@ class Aggregation:
         sources, targets, [counts] = self._window.joint.table.transitions.entries()
         if not len(counts):
             return False
-        parents, children, nexts = coarse[sources], fine[sources], coarse[targets]
+        parents = coarse[sources]
+        children = fine[sources]
+        nexts = coarse[targets]
         gain = _log_likelihood(children, nexts, counts) - _log_likelihood(parents, nexts, counts)
-        splits, outcomes = _kinds(parents, children), _kinds(parents, nexts)
-        freedom = float(np.maximum(splits - 1, 0) @ np.maximum(outcomes - 1, 0))
-        # Laurent and Massart's bound for an error of 1 / T. Sparse tables run up to a fifth high.
+        splits = _kinds(parents, children)
+        successors = _kinds(parents, nexts)
+        freedom = float(np.maximum(splits - 1, 0) @ np.maximum(successors - 1, 0))
+        # Laurent and Massart's bound for an error of 1 / T.
         surprise = math.log(max(counts.sum(), 1)) + 1
-        return 2 * gain > 1.2 * freedom + 2 * math.sqrt(freedom * surprise) + 2 * surprise
+        bound = _SPARSE_EXCESS * freedom + 2 * math.sqrt(freedom * surprise) + 2 * surprise
+        return 2 * gain > bound
 
 
 def _pairs(first: Array, second: Array) -> tuple[Array, Array]:
@@ -96,9 +104,8 @@ def _pairs(first: Array, second: Array) -> tuple[Array, Array]:
 
 def _log_likelihood(sources: Array, targets: Array, counts: Array) -> float:
     pairs, _ = _pairs(sources, targets)
-    return float(
-        counts @ np.log(np.bincount(pairs, counts)[pairs] / np.bincount(sources, counts)[sources])
-    )
+    chances = np.bincount(pairs, counts)[pairs] / np.bincount(sources, counts)[sources]
+    return float(counts @ np.log(chances))
 
 
 def _kinds(groups: Array, members: Array) -> Array:

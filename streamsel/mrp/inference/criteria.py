@@ -79,9 +79,14 @@ def score(window: Window, name: str, penalty: Penalty, tests: list[list[HeldOut]
             charge = sum(map(independent_charge, lags))
             charge += max((sum(map(_dependent_charge, lags, folds)) for folds in tests), default=0)
         fit = mse + sum(delayed)
-    delayed_mse = float(sum(delayed))
     return Score(
-        states, mse, math.sqrt(mse), charge, fit + charge, delayed_mse, window.observations
+        states=states,
+        mse=mse,
+        rmse=math.sqrt(mse),
+        penalty=charge,
+        score=fit + charge,
+        delayed_mse=float(sum(delayed)),
+        observations=window.observations,
     )
 
 

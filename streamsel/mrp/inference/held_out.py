@@ -11,6 +11,7 @@ from streamsel.mrp.counts.moments import FADED, Moments
 
 FEWEST_FOLDS = 5  # of equal size, for holding one out to mean anything
 _HEAVIEST = 3  # times the median
+_MOST_SHRINKING = 20  # times, of the total, by capping the heavy
 _FOLDS = np.arange(FOLDS)
 
 
@@ -31,7 +32,7 @@ class HeldOut:
     @property
     def weights(self) -> Array:
         """How much each fold has to say."""
-        return self.sizes if self.is_time else tempered(self.sizes)
+        return self.sizes if self.is_time else _tempered(self.sizes)
 
     @property
     def effective_folds(self) -> float:
@@ -44,7 +45,8 @@ class HeldOut:
 
     def predict(self, codes: Array, folds: Array) -> Array:
         """The reward of these states in these folds, going by the other folds."""
-        reach = int(self.is_time)  # what lasts into the next stretch must not count as foresight
+        # What lasts into the next stretch must not count as foresight.
+        reach = 1 if self.is_time else 0
         states = np.searchsorted(self.codes, codes).clip(max=len(self.codes) - 1)
         return self._predicted(states, folds, _FOLDS - reach, _FOLDS + 1 + reach)
 
@@ -105,7 +107,7 @@ class HeldOut:
         weights = self._state_n[self._states]
         shared = np.bincount(self._folds, weights * self._pulls)  # moves all states alike
         total = self.sizes.sum().clip(FADED)
-        variances = self._variances(moments) * (self._spread > 1e-9)
+        variances = np.where(self._spread > 1e-9, self._variances(moments), 0)
         independent = variances @ (1 - self._state_n / total)
         return float(weights @ self._pulls**2 - shared @ shared / total), float(independent)
 
@@ -129,9 +131,8 @@ class HeldOut:
             (centred, moments.overall_variance),
             (self._residuals, n @ variances / n.sum() + 1e-20 * moments.overall_variance),
         ):
-            squares = np.bincount(self._folds, sums, FOLDS)[is_used] ** 2 @ (
-                1 / self.sizes[is_used]
-            )
+            by_fold = np.bincount(self._folds, sums, FOLDS)[is_used]
+            squares = by_fold**2 @ (1 / self.sizes[is_used])
             tests.append((squares / variance if variance else 0.0, is_used.sum() - 1))
         return float(max((found - freedom) / (2 * freedom + 1) ** 0.5 for found, freedom in tests))
 
@@ -143,12 +144,17 @@ class HeldOut:
         return float(ratio(errors[1:] @ errors[:-1], errors @ errors))
 
 
-def tempered(sizes: Array) -> Array:
+def effective_groups(sizes: Array) -> float:
+    """How many trajectories of equal length would be worth as much as ones of these sizes."""
+    return effective_count(_tempered(sizes))
+
+
+def _tempered(sizes: Array) -> Array:
     """So that one heavy trajectory, such as "guest", does not silence many others."""
     if not sizes.any():
         return sizes
     capped = np.minimum(sizes, _HEAVIEST * np.median(sizes[sizes > 0]))
-    return capped if capped.sum() >= sizes.sum() / 20 else sizes
+    return capped if capped.sum() >= sizes.sum() / _MOST_SHRINKING else sizes
 
 
 def _between(values: Array, starts: Array, ends: Array) -> Array:

@@ -17,6 +17,9 @@ _FEWEST_OBSERVATIONS = 30
 _SHARPEST_AT = 100  # observations, for the bound that holds at every moment
 _PERSISTENCE_BY_CHANCE = 0.1
 _PERSISTENCE_UNSEEN = 1.6  # times what so few stretches show
+_MOST_PERSISTENCE = 0.95
+_SMALL_TRAJECTORY = 10  # times fewer observations than all have together
+_FADED_LEAD = 10  # times less than the whole gap
 _DISAGREEMENT = 3.2  # standard errors
 _LATEST_SPANS = 16, 32, 64, 128, 256, 512
 _LATEST_STRETCHES = 2, 3, 5, 8  # the very last may have just begun
@@ -66,6 +69,7 @@ class _Gap(NamedTuple):
 def leads(window: Window, folding: Folding, best: str, rivals: list[str]) -> list[Lead]:
     """A lead is clear if it holds at other times, on other trajectories, and lately."""
     codes = window.joint.codes()
+    # Stretches come first. The gap that is reported is the last: on groups, if there are enough.
     kinds = [True, False] if folding.has_groups else [True]
     ours = [_Tested.of(folding.held_out(best, is_time)) for is_time in kinds]
     rounding = 1e-13 * window.tables[best].lags[0].overall_variance
@@ -81,9 +85,8 @@ def leads(window: Window, folding: Folding, best: str, rivals: list[str]) -> lis
             is_clear = _holds_in_each(folding, best, rival, rounding)
         if is_clear:
             usual = max(_earlier_error(gaps[0]), row_error)
-            lately = _latest_errors(window, rival, theirs[-1]) - _latest_errors(
-                window, best, ours[-1]
-            )
+            our_errors = _latest_errors(window, best, ours[-1])
+            lately = _latest_errors(window, rival, theirs[-1]) - our_errors
             row_spread = usual * math.sqrt(ours[0].held_out.sizes.sum())
             has_turned = _has_turned(lately, gaps[-1].size, row_spread)
             is_clear = not (has_turned or _has_faded(gaps[0], usual))
@@ -100,7 +103,7 @@ def _gap(ours: _Tested, theirs: _Tested, row_error: float) -> _Gap:
     variance = float(((parts - shares * size) ** 2).sum()) * folds / (folds - 1)
     if held_out.is_time:  # errors that outlast a stretch make the stretches worth fewer
         beyond_chance = held_out.residual_persistence() - _PERSISTENCE_BY_CHANCE
-        persistence = min(max(_PERSISTENCE_UNSEEN * beyond_chance, 0), 0.95)
+        persistence = min(max(_PERSISTENCE_UNSEEN * beyond_chance, 0), _MOST_PERSISTENCE)
         variance *= (1 + persistence) / (1 - persistence)
     error = max(math.sqrt(variance), row_error)
     return _Gap(size, error, parts, shares, held_out.effective_folds - 1)
@@ -116,7 +119,7 @@ def _holds_in_each(folding: Folding, best: str, rival: str, rounding: float) -> 
     """For trajectories too few to test on: all that are not small must agree."""
     ours, theirs = (_Tested.of(folding.held_out(name, is_time=False)) for name in (best, rival))
     sizes = ours.held_out.sizes
-    gaps = _by_fold(ours, theirs)[sizes >= sizes.sum() / 10]
+    gaps = _by_fold(ours, theirs)[sizes >= sizes.sum() / _SMALL_TRAJECTORY]
     return len(gaps) < 2 or bool((gaps > rounding).all())
 
 
@@ -145,7 +148,8 @@ def _has_faded(gap: _Gap, usual_error: float) -> bool:
     for count in _LATEST_STRETCHES:
         share = gap.shares[used[-count:]].sum()
         lately = gap.parts[used[-count:]].sum() / share
-        if lately < min(gap.size / 10, gap.size - _DISAGREEMENT * usual_error / math.sqrt(share)):
+        beyond_noise = gap.size - _DISAGREEMENT * usual_error / math.sqrt(share)
+        if lately < min(gap.size / _FADED_LEAD, beyond_noise):
             return True
     return False
 

@@ -68,7 +68,8 @@ def _fixed(running: Array, bins: int) -> list[int]:
     last_start = np.zeros((bins + 1, levels + 1), dtype=np.intp)
     for end in range(1, levels + 1):
         costs = least[:-1, :end] + _bins_ending_at(running, end)[2]
-        last_start[1:, end], least[1:, end] = costs.argmin(axis=1), costs.min(axis=1)
+        last_start[1:, end] = costs.argmin(axis=1)
+        least[1:, end] = costs.min(axis=1)
     firsts = [levels]
     for used in range(bins, 0, -1):
         firsts.append(int(last_start[used, firsts[-1]]))

@@ -4,15 +4,16 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from streamsel.arrays import Array, effective_count
+from streamsel.arrays import Array
 from streamsel.cells import scrambled
-from streamsel.mrp.inference.held_out import FEWEST_FOLDS, tempered
+from streamsel.mrp.inference.held_out import FEWEST_FOLDS, effective_groups
 from streamsel.mrp.mappings.binning import bin_feature
 from streamsel.mrp.mappings.discovery import grow
 from streamsel.mrp.mappings.features import FeatureMapping
 from streamsel.mrp.mappings.grid import Grid
 from streamsel.mrp.mappings.sample import Sample
 from streamsel.mrp.mappings.screening import MOST_CATEGORIES
+from streamsel.mrp.mappings.tree import Tree
 
 _TURNS = 5  # of stretches that find, and stretches that judge
 
@@ -22,20 +23,31 @@ def candidates(sample: Sample, ordered: list[str], labels: list[str]) -> dict[st
     mappings: dict[str, FeatureMapping] = {"one state": Grid({})}
     sizes: dict[str, int] = {}
     for name in ordered:
-        if edges := (grid := bin_feature(sample, name)).edges[name]:
+        grid = bin_feature(sample, name)
+        if edges := grid.edges[name]:
             mappings[f"by {name}"] = grid
-            sizes[name] = len(edges) + 1 + bool(np.isnan(sample.numbers(name)).any())
+            sizes[name] = len(edges) + 1
+            if np.isnan(sample.numbers(name)).any():
+                sizes[name] += 1
     for name in labels:
         sizes[name] = len(sample.labels(name).levels)
         if 1 < sizes[name] <= MOST_CATEGORIES:
             mappings[f"by {name}"] = Grid({name: "each"})
     tree = grow(sample, [*ordered, *labels], set(labels))
+    if _is_new(tree, sizes):
+        mappings["discovered"] = tree
+    return mappings
+
+
+def _is_new(tree: Tree, sizes: dict[str, int]) -> bool:
+    """A twin of one feature's own mapping, of that many states, would keep the lead undecided."""
     used = [*tree.edges, *tree.labels]
-    is_new = len(used) > 1
-    if len(used) == 1:  # a twin of "by ..." would only keep the verdict undecided
-        size = sizes.get(used[0], 0)
-        is_new = tree.leaves > size if tree.edges else tree.leaves < size or size > MOST_CATEGORIES
-    return mappings | ({"discovered": tree} if is_new else {})
+    if len(used) != 1:
+        return len(used) > 1
+    size = sizes.get(used[0], 0)
+    if tree.edges:
+        return tree.leaves > size
+    return tree.leaves < size or size > MOST_CATEGORIES
 
 
 def grown_only(sample: Sample, ordered: list[str], labels: list[str]) -> dict[str, FeatureMapping]:
@@ -53,7 +65,7 @@ class Lots:
         """`lengths` are those of the trajectories, or of some thousands of them."""
         self._rows = rows
         self._seed = seed
-        self.by_trajectory = effective_count(tempered(lengths)) * bound >= 2 * FEWEST_FOLDS
+        self.by_trajectory = effective_groups(lengths) * bound >= 2 * FEWEST_FOLDS
 
     def of(self, first: int, keys: Sequence[Hashable]) -> Array:
         """For the rows from number `first` on, which have these trajectories."""

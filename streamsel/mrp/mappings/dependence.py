@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from streamsel.arrays import Array, compress, effective_count, ratio
+from streamsel.arrays import Array, compress, ratio
 from streamsel.mrp.counts.folds import FOLDS
-from streamsel.mrp.inference.held_out import tempered
+from streamsel.mrp.inference.held_out import effective_groups
 
 _USUAL_CHARGE = 18  # variances
 
@@ -36,7 +36,7 @@ def inflation(
     if trajectories is not None:
         _, clusters = compress(trajectories, int(trajectories.max()) + 1)
         if len(clusters) > clusters.max() + 1:
-            freedom = max(effective_count(tempered(np.bincount(clusters))) - 2, 2)
+            freedom = max(effective_groups(np.bincount(clusters)) - 2, 2)
             found.append(_clustered(clusters, states, fitted, errors) / independent)
             shared = _shared_level(clusters, fitted, rewards if is_free else errors)
             found.append(1 + shared * _doubt(freedom))

@@ -19,6 +19,7 @@ from streamsel.snapshots import Json
 
 log = logging.getLogger("streamsel")
 
+_MOST_STATES = 40
 _MOST_LEVELS = 128
 _MOST_FEATURES_TO_PAIR = 16
 
@@ -53,7 +54,7 @@ def discover(
     *,
     trajectory: Any = None,
     labels: Iterable[str] = (),
-    max_states: int = 40,
+    max_states: int = _MOST_STATES,
 ) -> Tree:
     """Find a mapping whose splits hold across trajectories and across time.
 
@@ -92,7 +93,9 @@ def discover(
     return grow(sample, features, labels, max_states)
 
 
-def grow(sample: Sample, features: Iterable[str], labels: set[str], max_states: int = 40) -> Tree:
+def grow(
+    sample: Sample, features: Iterable[str], labels: set[str], max_states: int = _MOST_STATES
+) -> Tree:
     search = _Search(sample, features, labels)
     root: Json = {}
     queue: list[tuple[float, int, _Split, Json, _Leaf]] = []
@@ -104,12 +107,13 @@ def grow(sample: Sample, features: Iterable[str], labels: set[str], max_states: 
 
     consider(root, _Leaf(np.arange(len(sample.rewards))))
     for _ in range(max_states - 1):
-        if queue:
-            *_, split, node, leaf = heapq.heappop(queue)
-            node.update(search.as_test(split))
-            for side, part in zip(("then", "else"), search.divide(split, leaf), strict=True):
-                node[side] = {}
-                consider(node[side], part)
+        if not queue:
+            break
+        *_, split, node, leaf = heapq.heappop(queue)
+        node.update(search.as_test(split))
+        for side, part in zip(("then", "else"), search.divide(split, leaf), strict=True):
+            node[side] = {}
+            consider(node[side], part)
     return Tree(root)
 
 
@@ -121,12 +125,13 @@ class _Search:
         self._ordered = set()
         for name in features:
             if name in labels or not sample.holds_numbers(name):
-                column = self._columns[name] = sample.labels(name)
+                column = sample.labels(name)
                 if not all(isinstance(each, str | int | float | None) for each in column.levels):
                     raise ValueError(f"feature {name!r} must hold numbers, texts or booleans")
             else:
-                column = self._columns[name] = sample.ordered(name, _MOST_LEVELS)
+                column = sample.ordered(name, _MOST_LEVELS)
                 self._ordered.add(name)
+            self._columns[name] = column
             self._is_there[name] = np.array([v is not None and v == v for v in column.levels])
 
     def worthwhile_split(self, leaf: _Leaf) -> _Split | None:
@@ -181,9 +186,9 @@ class _Search:
         log_choices = (len(levels) - 2) * math.log(2)
         cut = self._best_cut(feature, rows, ranks, log_choices, at_median, is_free=len(levels) > 2)
         # The larger side goes to "else", and takes the values never seen.
-        sides = np.split(order, [cut.after + 1])
+        first, second = np.split(order, [cut.after + 1])
         is_first_larger = 2 * np.count_nonzero(ranks <= cut.after) > len(rows)
-        passing[levels[sides[int(is_first_larger)]]] = True
+        passing[levels[second if is_first_larger else first]] = True
         return _Split(cut.profit, feature, passing, "among")
 
     def _best_cut(

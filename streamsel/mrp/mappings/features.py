@@ -65,4 +65,5 @@ def read_label(observation: Any, feature: str) -> Any:
 def describe_range(feature: str, low: float, high: float) -> str:
     if high == math.inf:
         return f"any {feature}" if low == -math.inf else f"{feature} >= {low:.15g}"
-    return f"{'' if low == -math.inf else f'{low:.15g} <= '}{feature} < {high:.15g}"
+    below = f"{feature} < {high:.15g}"
+    return below if low == -math.inf else f"{low:.15g} <= {below}"

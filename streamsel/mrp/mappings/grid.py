@@ -56,7 +56,9 @@ class Grid(FeatureMapping):
             else:
                 codes, starts = columns.ordered[name]
                 levels = [*range(len(edges) + 1), None]
-                codes = (np.searchsorted(edges, starts, "right") + np.isnan(starts))[codes]
+                bins = np.searchsorted(edges, starts, "right")
+                bins[np.isnan(starts)] = len(edges) + 1
+                codes = bins[codes]
             parts.append((codes, levels))
         groups, examples = combine(
             [(codes, len(levels)) for codes, levels in parts], columns.length
@@ -85,7 +87,8 @@ def _describe(feature: str, edges: list[float] | None, entry: Any) -> str:
         return f"{feature} missing"
     if edges is None:
         return f"{feature} = {entry}"
-    return describe_range(feature, *[-math.inf, *edges, math.inf][entry : entry + 2])
+    bounds = [-math.inf, *edges, math.inf]
+    return describe_range(feature, bounds[entry], bounds[entry + 1])
 
 
 def _edges(feature: str, given: Any) -> list[float] | None:

@@ -55,7 +55,8 @@ class History:
         following = past.following
         found = []
         for slot, value in zip(slots, values, strict=True):
-            found.append(before := known.get(slot, first))
+            before = known.get(slot, first)
+            found.append(before)
             known[slot] = following(before, value)
         return found
 

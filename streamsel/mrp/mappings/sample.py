@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from streamsel import frames
-from streamsel.arrays import Array, effective_count
+from streamsel.arrays import Array
 from streamsel.cells import Column, canonical, spelling
 from streamsel.frames import Frame
 from streamsel.mrp.inference.criteria import state_price
-from streamsel.mrp.inference.held_out import FEWEST_FOLDS, tempered
+from streamsel.mrp.inference.held_out import FEWEST_FOLDS, effective_groups
 from streamsel.mrp.mappings import dependence
 from streamsel.mrp.mappings.history import REWARD, History, past_of
 
+_SEARCH_PRICE = 4  # variances, on top of a state's usual price
 _APART = 6  # rows
+_DRIFT = 1.3  # times as different as neighbours: rewards so many rows apart then show a clock
 
 
 class Sample:
@@ -30,16 +32,14 @@ class Sample:
             raise ValueError("observations must be a data frame or a dict of columns")
         self.rewards: Array = self._rewards - np.median(self._rewards)
         self._trajectories = self.frame.trajectories(trajectory, len(self.rewards)).codes
-        self._has_groups = (
-            effective_count(tempered(np.bincount(self._trajectories))) >= FEWEST_FOLDS
-        )
+        self._has_groups = effective_groups(np.bincount(self._trajectories)) >= FEWEST_FOLDS
         # Where many trajectories come one after another, the order is seldom that of time.
         self._is_timed = not self._has_groups or np.mean(np.diff(self._trajectories) == 0) < 0.5
         self._sort_keys: set[str] = set()
 
     def charge(self, log_choices: float) -> float:
         """In variances: a state's usual price, and the luck that the best of many choices has."""
-        return 4 + state_price(len(self.rewards)) + 2 * log_choices
+        return _SEARCH_PRICE + state_price(len(self.rewards)) + 2 * log_choices
 
     def inflation(self, feature: str, rows: Array, states: Array, is_free: bool = False) -> float:
         """Of the variance of the differences between these rows' states; see `dependence`."""
@@ -53,7 +53,7 @@ class Sample:
         """
         if np.count_nonzero(np.diff(codes)) + 1 == len(np.unique(codes)) and len(codes) > _APART:
             near, far = (np.abs(self.rewards[n:] - self.rewards[:-n]) for n in (1, _APART))
-            if np.quantile(far, 0.75) <= 1.3 * np.quantile(near, 0.75):
+            if np.quantile(far, 0.75) <= _DRIFT * np.quantile(near, 0.75):
                 self._sort_keys.add(feature)
 
     def holds_numbers(self, feature: str) -> bool:
@@ -86,7 +86,8 @@ class Sample:
             shares = (1 - np.cos(np.linspace(0, math.pi, most, endpoint=False))) / 2
             starts = np.unique(np.quantile(values[~is_missing], shares, method="inverted_cdf"))
         starts[1:] = [_rounded(*pair) for pair in itertools.pairwise(starts.tolist())]
-        codes = np.searchsorted(starts, values, "right") - 1 + is_missing
+        codes = np.searchsorted(starts, values, "right") - 1
+        codes[is_missing] = len(starts)
         self._note_order(feature, codes)
         return Column(codes, np.append(starts, np.nan))
 

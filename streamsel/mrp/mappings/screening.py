@@ -48,9 +48,8 @@ def _kind_of_labels(name: str, column: Column) -> str | None:
     levels = [level for level in column.levels if level is not None]
     if levels and all(map(is_date, levels[:1000])):
         return "a date"
-    filled = np.count_nonzero(
-        np.array([level is not None for level in column.levels])[column.codes]
-    )
+    is_there = np.array([level is not None for level in column.levels])
+    filled = np.count_nonzero(is_there[column.codes])
     is_named = not words_of(name).isdisjoint(ID_WORDS) and len(levels) > MOST_CATEGORIES
     return "an id" if is_named or len(levels) >= max(filled / 2, _FEWEST_VALUES) else None
 
@@ -71,7 +70,7 @@ def _kind_of_numbers(name: str, values: Array) -> str | None:
     is_sorted = bool((steps >= 0).all() or (steps <= 0).all())
     is_epoch = any(1e9 <= distinct[0] / unit <= distinct[-1] / unit < 4e9 for unit in (1, 1e3))
     is_named = not words.isdisjoint(TIME_WORDS)
-    if is_sorted + is_epoch + is_named >= 2:
+    if [is_sorted, is_epoch, is_named].count(True) >= 2:
         return "a time"
     is_dense = np.median(np.diff(distinct)) == 1
     return "a row counter" if is_whole and is_unique and (is_sorted or is_dense) else None
@@ -79,7 +78,9 @@ def _kind_of_numbers(name: str, values: Array) -> str | None:
 
 def _are_days(values: Array) -> bool:
     """As 20240131."""
-    years, months, days = values // 10_000, values // 100 % 100, values % 100
+    years = values // 10_000
+    months = values // 100 % 100
+    days = values % 100
     in_range = (years >= 1900) & (years < 2200) & (months >= 1) & (months <= 12)
     return bool((in_range & (days >= 1) & (days <= 31)).all())
 

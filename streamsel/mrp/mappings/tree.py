@@ -74,7 +74,8 @@ class Tree(FeatureMapping):
             split.branches.append(self._state([*path, (split, _MISSING)]))
             if split.is_ordered:
                 edges = cuts.setdefault(split.feature, set())
-                edges.update([split.value] if split.kind == "below" else [])
+                if split.kind == "below":
+                    edges.add(split.value)
         self.edges = {feature: sorted(edges) for feature, edges in cuts.items()}
         self.labels = list(dict.fromkeys(s.feature for s, _ in splits if not s.is_ordered))
 
@@ -121,11 +122,12 @@ class Tree(FeatureMapping):
                 values = ", ".join(map(str, itertools.islice(split.value, _VALUES_SHOWN)))
                 if (more := len(split.value) - _VALUES_SHOWN) > 0:
                     values += f" and {more:,} more"
-                words.append(f"{split.feature} {'not in' if branch else 'in'} ({values})")
+                relation = "in" if branch == _THEN else "not in"
+                words.append(f"{split.feature} {relation} ({values})")
             else:
                 ends = ranges.setdefault(split.feature, [-math.inf, math.inf])
                 if split.kind == "below":
-                    ends[branch == _THEN] = split.value
+                    ends[1 if branch == _THEN else 0] = split.value
         bounds = [describe_range(name, *ends) for name, ends in ranges.items()]
         return ", ".join([*bounds, *words]) or "all"
 

@@ -11,7 +11,7 @@ from streamsel.mrp.inference.folding import Folding
 from streamsel.mrp.inference.lead import Lead, leads
 
 
-class Ranking:
+class Scoring:
     """Of the counts as they stand. It is made anew when they change."""
 
     def __init__(self, counter: Counter, penalty: Penalty) -> None:
@@ -45,8 +45,9 @@ class Ranking:
 
     def _unseats(self, window: Window, newcomer: str, best: str) -> bool:
         """On a short stretch the smaller mapping wins by default, so there it must be clear."""
-        weight, earlier = (w.tables[best].lags[0].n.sum() for w in (window, self.window_of(best)))
-        if newcomer == best or 2 * weight >= earlier:
+        weight = window.tables[best].lags[0].n.sum()
+        whole_weight = self.window_of(best).tables[best].lags[0].n.sum()
+        if newcomer == best or 2 * weight >= whole_weight:
             return True
         return leads(window, self._foldings[window], newcomer, [best])[0].clear
 
@@ -82,7 +83,7 @@ class Ranking:
         return Aggregation(window).compare(first, second)
 
     def best_by_test(self) -> str:
-        self.named(None)
+        self.named(None)  # raises if there are no observations
         scores = self.scores()
         names = sorted(scores, key=lambda name: scores[name].states)
         return functools.reduce(lambda best, name: self.compare(best, name).winner, names)
