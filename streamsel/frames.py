@@ -77,15 +77,21 @@ class Frame:
             raise ValueError(f"the trajectory is missing or NaN in row {row}")
         return keys
 
-    def last_rows(self, ends: Any, trajectories: Array) -> list[int]:
-        """The rows for which `ends` is true. No row of the same trajectory may follow one."""
-        flags = numbers("ends", self.given("ends", ends), len(trajectories))
-        rows = np.flatnonzero(np.nan_to_num(flags))
-        last = np.zeros(len(trajectories), dtype=np.intp)
-        np.maximum.at(last, trajectories, np.arange(len(trajectories)))
-        if len(early := rows[last[trajectories[rows]] != rows]):
-            raise ValueError(f"a trajectory ends in row {early[0]}, but has later rows")
-        found: list[int] = rows.tolist()
+    def last_rows(self, ends: Any, trajectories: Array, order: Array | slice) -> list[int]:
+        """The places, in that order, of the rows for which `ends` is true.
+
+        No row of the same trajectory may follow one.
+        """
+        rows = np.arange(len(trajectories))
+        flags = numbers("ends", self.given("ends", ends), len(rows))
+        places = np.flatnonzero(np.nan_to_num(flags[order]))
+        trajectories = trajectories[order]
+        last = np.zeros(len(rows), dtype=np.intp)
+        np.maximum.at(last, trajectories, rows)
+        if len(early := places[last[trajectories[places]] != places]):
+            row = rows[order][early[0]]
+            raise ValueError(f"a trajectory ends in row {row}, but has later rows")
+        found: list[int] = places.tolist()
         return found
 
     def rows(self, length: int) -> Iterable[Any]:

@@ -34,6 +34,13 @@ class Readings(NamedTuple):
     labels: dict[str, Column]
     functions: Column  # its levels are tuples, with the state from each plain function
 
+    def at(self, rows: Array | slice) -> "Readings":
+        return Readings(
+            {name: values[rows] for name, values in self.ordered.items()},
+            {name: column.at(rows) for name, column in self.labels.items()},
+            self.functions.at(rows) if len(self.functions.codes) else self.functions,
+        )
+
 
 class Cells(NamedTuple):
     of_row: Array
@@ -142,12 +149,10 @@ class Reader:
         finally:
             self._clear()
 
-    def cells(
-        self, readings: Readings, rows: slice, rewards: Array, slots: Array, history: History
-    ) -> Cells:
-        """`rewards` and `slots` are those of the rows, by which the history advances."""
-        numbers = {name: values[rows] for name, values in readings.ordered.items()}
-        labels = {name: column.at(rows) for name, column in readings.labels.items()}
+    def cells(self, readings: Readings, rewards: Array, slots: Array, history: History) -> Cells:
+        """`rewards` and `slots` are those of the same rows, by which the history advances."""
+        numbers = dict(readings.ordered)
+        labels = dict(readings.labels)
         absent = {name for name, values in numbers.items() if np.isnan(values).all()}
         absent |= {name for name, column in labels.items() if column.levels == [None]}
         derived = self._derived(numbers, labels, rewards, slots, history)
@@ -158,7 +163,7 @@ class Reader:
                 labels[name] = frames.labels(name, values, len(slots))
         ordered = {name: _binned(starts, numbers[name]) for name, starts in self._starts.items()}
         labels = {name: labels[name] for name in self._labels}
-        plain = readings.functions.at(rows)
+        plain = readings.functions
         every = [*ordered.values(), *labels.values()]
         if self._plain:
             every.append(plain)

@@ -77,15 +77,30 @@ class MRPScorer:
             self._lock.release()
 
     def update_many(
-        self, observations: Any, rewards: Any, trajectories: Any = None, *, ends: Any = None
+        self,
+        observations: Any,
+        rewards: Any,
+        trajectories: Any = None,
+        *,
+        ends: Any = None,
+        time: Any = None,
     ) -> None:
-        """Count the rows of a data frame, a dict of columns or a list: all of them or none.
+        """Count many steps: all of them or, if one is refused, none.
 
-        The others are columns, or names of columns in `observations`. `ends` is true for a row
-        that its trajectory ended with.
+        Parameters
+        ----------
+        observations
+            A data frame, a dict of columns or a list.
+        rewards, trajectories
+            Columns, or names of columns in `observations`, as are the next two.
+        ends
+            True for a row that its trajectory ended with.
+        time
+            Numbers, dates or ISO 8601 texts to put these rows in order by. Without it they must
+            be in time order. Either way they come after the rows of earlier calls.
         """
         with self._lock:
-            self.counter.update_many(observations, rewards, trajectories, ends)
+            self.counter.update_many(observations, rewards, trajectories, ends, time)
 
     def consume(self, rows: Iterable[Sequence[Any]]) -> Scores:
         """Count rows of (observation, reward) or (observation, reward, trajectory)."""

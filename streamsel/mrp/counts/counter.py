@@ -12,6 +12,7 @@ from streamsel.mrp.counts.trajectories import Trajectories
 from streamsel.mrp.counts.window import Settings, Window
 from streamsel.mrp.mappings.features import FeatureMapping
 from streamsel.mrp.mappings.history import History
+from streamsel.mrp.order import time_order, warn_of_hidden_time
 from streamsel.mrp.reader import Reader, Readings, StateMapping, fields_of
 from streamsel.mrp.states import from_json, to_json
 from streamsel.snapshots import Json
@@ -78,16 +79,22 @@ class Counter:
         if len(self._rewards) == _BUFFER:
             self.flush()
 
-    def update_many(self, observations: Any, rewards: Any, trajectories: Any, ends: Any) -> None:
+    def update_many(
+        self, observations: Any, rewards: Any, trajectories: Any, ends: Any, time: Any
+    ) -> None:
         self.flush()
         frame = Frame(observations)
         rewards = frame.rewards(rewards)
         of_row, keys = frame.trajectories(trajectories, len(rewards))
         self._check_trajectories(keys)
-        last_rows = [] if ends is None else frame.last_rows(ends, of_row)
+        order = time_order(frame, time, len(rewards))
+        last_rows = [] if ends is None else frame.last_rows(ends, of_row, order)
         readings = self.reader.read_many(frame, len(rewards))
+        if time is None and isinstance(trajectories, str) and not self.observations:
+            warn_of_hidden_time(frame, of_row)
+        of_row = of_row[order]
         if len(rewards):
-            self._count(readings, rewards, self._slots_of(keys)[of_row])
+            self._count(readings.at(order), rewards[order], self._slots_of(keys)[of_row])
         first = self.observations - len(rewards)
         for row in last_rows:
             self.trajectories.close(keys[of_row[row]], first + row + 1)
@@ -223,7 +230,7 @@ class Counter:
             # Limits are checked between batches. Small ones at first keep the overshoot small.
             size = min(max(self.windows[-1].observations, _SMALLEST_BATCH), largest)
             rows = slice(start, min(start + size, len(rewards)))
-            cells = self.reader.cells(readings, rows, rewards[rows], slots[rows], self._history)
+            cells = self.reader.cells(readings.at(rows), rewards[rows], slots[rows], self._history)
             groups = self.trajectories.groups(slots[rows])
             for window in self.windows:
                 window.add(cells, rewards[rows], slots[rows], groups)

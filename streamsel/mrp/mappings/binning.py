@@ -22,18 +22,30 @@ def best_bins(
     bins: int | None = None,
     *,
     trajectory: Any = None,
+    time: Any = None,
 ) -> Grid:
-    """The `bins` bins of a feature with the least mse; by default as many as pay their way.
+    """Find the bins of one feature that explain the reward best.
 
-    The arguments are as for `discover`. Exact for up to 4,096 distinct values; with more, the edges
-    are chosen among 4,096 quantiles. Rows that lack the feature have a bin of their own.
+    Exact for up to 4,096 distinct values; with more, the edges are chosen among 4,096 quantiles.
+    Rows that lack the feature have a bin of their own.
 
+    Parameters
+    ----------
+    observations, rewards, trajectory, time
+        As for `discover`.
+    feature
+        The name of a column of numbers.
+    bins
+        How many to make. By default, as many as explain more than noise would.
+
+    Examples
+    --------
     >>> best_bins({"x": range(100)}, [x >= 40 for x in range(100)], "x")
     Grid({'x': [40]})
     """
     if bins is not None:
         checks.within("bins", checks.whole("bins", bins), 1, _MOST_BINS)
-    return bin_feature(Sample(observations, rewards, trajectory), feature, bins)
+    return bin_feature(Sample(observations, rewards, trajectory, time), feature, bins)
 
 
 def bin_feature(sample: Sample, feature: str, bins: int | None = None) -> Grid:

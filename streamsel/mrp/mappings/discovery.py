@@ -53,6 +53,7 @@ def discover(
     features: Iterable[str] | None = None,
     *,
     trajectory: Any = None,
+    time: Any = None,
     labels: Iterable[str] = (),
     max_states: int = _MOST_STATES,
 ) -> Tree:
@@ -61,9 +62,10 @@ def discover(
     Parameters
     ----------
     observations
-        A data frame or a dict of columns, in time order.
-    rewards, trajectory
-        Columns, or their names. `trajectory` says whose each row is.
+        A data frame or a dict of columns.
+    rewards, trajectory, time
+        Columns, or their names. `trajectory` says whose each row is. Without `time`, the rows
+        must be in time order.
     features
         By default all other columns, but for row counters, ids and dates, which are logged.
     labels
@@ -80,10 +82,10 @@ def discover(
     2: x >= 3, kind not in (a)
     """
     checks.whole("max_states", max_states)
-    sample = Sample(observations, rewards, trajectory)
+    sample = Sample(observations, rewards, trajectory, time)
     labels = set(labels)
     if features is None:
-        taken = [name for name in (rewards, trajectory) if isinstance(name, str)]
+        taken = [name for name in (rewards, trajectory, time) if isinstance(name, str)]
         others = [name for name in sample.frame.names or () if name not in taken]
         screened = screen(sample, others, labels)
         for note in screened.notes:

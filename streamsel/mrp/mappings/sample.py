@@ -12,10 +12,12 @@ from streamsel import frames
 from streamsel.arrays import Array
 from streamsel.cells import Column, canonical, spelling
 from streamsel.frames import Frame
+from streamsel.mrp.counts.folds import FOLDS
 from streamsel.mrp.inference.criteria import state_price
 from streamsel.mrp.inference.held_out import FEWEST_FOLDS, effective_groups
 from streamsel.mrp.mappings import dependence
 from streamsel.mrp.mappings.history import REWARD, History, past_of
+from streamsel.mrp.order import is_by_trajectory, time_order, warn_of_hidden_time
 
 _SEARCH_PRICE = 4  # variances, on top of a state's usual price
 _APART = 6  # rows
@@ -23,18 +25,23 @@ _DRIFT = 1.3  # times as different as neighbours: rewards so many rows apart the
 
 
 class Sample:
-    def __init__(self, observations: Any, rewards: Any, trajectory: Any) -> None:
+    def __init__(self, observations: Any, rewards: Any, trajectory: Any, time: Any = None) -> None:
         self.frame = Frame(observations)
-        self._rewards = self.frame.rewards(rewards)
-        if not len(self._rewards):
+        rewards = self.frame.rewards(rewards)
+        if not len(rewards):
             raise ValueError("there are no observations to discover a mapping from")
         if self.frame.names is None:
             raise ValueError("observations must be a data frame or a dict of columns")
+        self._order = time_order(self.frame, time, len(rewards))
+        self._rewards: Array = rewards[self._order]
         self.rewards: Array = self._rewards - np.median(self._rewards)
-        self._trajectories = self.frame.trajectories(trajectory, len(self.rewards)).codes
+        self._trajectories = self.frame.trajectories(trajectory, len(rewards)).codes[self._order]
+        if time is None and isinstance(trajectory, str):
+            warn_of_hidden_time(self.frame, self._trajectories)
         self._has_groups = effective_groups(np.bincount(self._trajectories)) >= FEWEST_FOLDS
         # Where many trajectories come one after another, the order is seldom that of time.
-        self._is_timed = not self._has_groups or np.mean(np.diff(self._trajectories) == 0) < 0.5
+        self._is_timed = not self._has_groups or not is_by_trajectory(self._trajectories)
+        self._has_times = time is not None
         self._sort_keys: set[str] = set()
 
     def charge(self, log_choices: float) -> float:
@@ -51,7 +58,9 @@ class Sample:
         """Rows that were sorted by a feature are not in time order. A clock's are, and tell so by
         rewards that are more alike the nearer they are.
         """
-        if np.count_nonzero(np.diff(codes)) + 1 == len(np.unique(codes)) and len(codes) > _APART:
+        if self._has_times or len(codes) <= _APART:
+            return
+        if np.count_nonzero(np.diff(codes)) + 1 == len(np.unique(codes)):
             near, far = (np.abs(self.rewards[n:] - self.rewards[:-n]) for n in (1, _APART))
             if np.quantile(far, 0.75) <= _DRIFT * np.quantile(near, 0.75):
                 self._sort_keys.add(feature)
@@ -72,7 +81,7 @@ class Sample:
     def numbers(self, feature: str) -> Array:
         if (past := past_of(feature)) is None:
             column = self.frame.column(feature)
-            return frames.numbers(f"feature {feature!r}", column, len(self.rewards))
+            return frames.numbers(f"feature {feature!r}", column, len(self.rewards))[self._order]
         values = self._rewards if past.field == REWARD else self.numbers(past.field)
         return np.array(self._derived(feature, values.tolist()), dtype=float)
 
@@ -88,14 +97,15 @@ class Sample:
         starts[1:] = [_rounded(*pair) for pair in itertools.pairwise(starts.tolist())]
         codes = np.searchsorted(starts, values, "right") - 1
         codes[is_missing] = len(starts)
-        self._note_order(feature, codes)
+        if not _changes_by_the_day(codes):
+            self._note_order(feature, codes)
         return Column(codes, np.append(starts, np.nan))
 
     def labels(self, feature: str) -> Column:
         """As a Tree tells them apart."""
         past = past_of(feature)
         column = self.frame.column(past.field if past else feature)
-        found = frames.labels(feature, column, len(self.rewards))
+        found = frames.labels(feature, column, len(self.rewards)).at(self._order)
         if past:
             derived = self._derived(feature, found.values())
             found = frames.labels(feature, derived, len(self.rewards))
@@ -109,6 +119,16 @@ class Sample:
         past = past_of(feature)
         assert past
         return History().advance(feature, past, self._trajectories.tolist(), values)
+
+
+def _changes_by_the_day(codes: Array) -> bool:
+    """Whether it goes up and down in many runs of rows, as the weather does in a daily panel.
+
+    Each of its values may have a single run, and yet the rows were not sorted by it.
+    """
+    steps = np.diff(codes)
+    has_runs = FOLDS < np.count_nonzero(steps) < len(codes) / 2
+    return bool(has_runs and steps.min() < 0 < steps.max())
 
 
 def _rounded(before: float, start: float) -> float:

@@ -1,0 +1,94 @@
+"""Puts the rows of a table in time order, and notices a table that hides its times.
+
+The statistics take the order of rows for that of time. In a table that is sorted by customer, a
+day that was good for everyone would then pass for as many separate days as there are customers.
+"""
+
+import datetime
+import logging
+from typing import Any
+
+import numpy as np
+
+from streamsel import frames
+from streamsel.arrays import Array
+from streamsel.cells import TIME_WORDS, words_of
+from streamsel.frames import Frame
+
+log = logging.getLogger("streamsel")
+
+_TIME_WORDS = TIME_WORDS | {"period", "quarter", "year"}
+
+
+def time_order(frame: Frame, time: Any, length: int) -> Array | slice:
+    """An index of the rows, from the earliest. Those of the same time, or of none, stay in turn."""
+    if time is None:
+        return slice(None)
+    return np.argsort(_times(frame.given("the time", time), length), kind="stable")
+
+
+def is_by_trajectory(trajectories: Array) -> bool:
+    """Whether most rows come straight after one of the same trajectory."""
+    stays = int(np.count_nonzero(np.diff(trajectories) == 0))
+    return 2 * stays >= len(trajectories) - 1
+
+
+def warn_of_hidden_time(frame: Frame, trajectories: Array) -> None:
+    """If a column runs forward within each trajectory, and goes back between many of them."""
+    is_same = np.diff(trajectories) == 0
+    if is_same.all() or not is_by_trajectory(trajectories):
+        return
+    for name in frame.names or ():
+        try:
+            column = frame.column(name)
+            if not _looks_like_time(name, column):
+                continue
+            times = _times(column, len(trajectories))
+        except (TypeError, ValueError):  # a column that nobody asked for may hold anything
+            continue
+        rises = times[1:] > times[:-1]
+        falls = times[1:] < times[:-1]
+        if rises[is_same].any() and not falls[is_same].any() and falls[~is_same].mean() >= 0.5:
+            log.warning(
+                "the rows are sorted by trajectory, which hides the times that trajectories "
+                "share, so chance may pass for a state. If %r is the time, give time=%r",
+                name,
+                name,
+            )
+            return
+
+
+def _looks_like_time(name: Any, column: Any) -> bool:
+    has_dates = str(getattr(column, "dtype", "")).lower().startswith("date")
+    return has_dates or not words_of(name).isdisjoint(_TIME_WORDS)
+
+
+def _times(column: Any, length: int) -> Array:
+    """As values that numpy can compare."""
+    times = frames.as_array(column)
+    if times.dtype.kind not in "iufmM":
+        times = _ranks(column, length)
+    if times.shape != (length,):
+        raise ValueError(f"the time must be one column of {length} rows, as the reward is")
+    if (is_missing := np.isnan(times)).any():
+        raise ValueError(f"the time is missing in row {is_missing.argmax()}")
+    return times
+
+
+def _ranks(column: Any, length: int) -> Array:
+    """Of texts and objects, with NaN for the missing."""
+    try:
+        codes, moments = frames.labels("time", column, length).mapped(_moment)
+        ranks = {moment: rank for rank, moment in enumerate(sorted(set(moments) - {None}))}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the time must hold numbers, or dates like 2024-01-31: {error}") from None
+    found: Array = np.array([ranks.get(moment, np.nan) for moment in moments])[codes]
+    return found
+
+
+def _moment(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    is_month = len(text) == len("2024-01")
+    return datetime.datetime.fromisoformat(f"{text}-01" if is_month else text)

@@ -1,0 +1,123 @@
+"""Tables that are not in time order, such as a panel that is sorted by customer."""
+
+import dask.dataframe
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import streamsel as ss
+import streamsel.dask
+from tests.mrp.processes import slow
+
+WEATHER = {"one": ss.Grid({}), "weather": ss.Grid({"weather": [-1, 0, 1]})}
+DAYS = pd.date_range("2024-01-01", periods=300)
+
+
+def panel(seed=0):
+    """Fifty customers, one after another, who share good and bad days. Weather has no part."""
+    rng = np.random.default_rng(seed)
+    day = np.tile(np.arange(300), 50)
+    columns = {"who": np.repeat(np.arange(50), 300), "day": day}
+    columns["weather"] = slow(rng, 300, 0.95)[day]
+    columns["paid"] = rng.normal(slow(rng, 300, 0.9)[day])
+    return pd.DataFrame(columns)
+
+
+def scored(table, mappings=WEATHER, **options):
+    scorer = ss.MRPScorer(mappings)
+    scorer.update_many(table, "paid", "who", **options)
+    return scorer
+
+
+def test_with_the_time_shared_days_do_not_pass_for_states(caplog):
+    wrong = []
+    for table in map(panel, range(20)):
+        columns = {"trajectory": "who", "time": "day"}
+        tree = ss.discover(table, "paid", **columns)
+        bins = ss.best_bins(table, "paid", "weather", **columns)
+        best = scored(table, time="day").best
+        wrong.append([best != "one", tree.leaves > 1, bool(bins.edges["weather"])])
+    assert (np.mean(wrong, axis=0) <= 0.15).all()
+    assert not caplog.text
+
+
+def test_a_feature_with_a_value_for_each_day_is_not_taken_for_the_key_of_a_sort():
+    tables = (panel(seed).sort_values("day", kind="stable") for seed in range(20))
+    found = [ss.best_bins(table, "paid", "weather", trajectory="who") for table in tables]
+    assert found.count(ss.Grid({"weather": []})) >= 17
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        np.arange(300) / 2,
+        DAYS,
+        DAYS.tz_localize("Asia/Tokyo"),
+        DAYS.date,
+        DAYS.strftime("%Y-%m-%d"),
+        DAYS.to_period(),
+        pd.period_range("2000-01", periods=300, freq="M").astype(str),
+    ],
+)
+def test_it_is_as_if_the_table_were_sorted(days):
+    table = panel().sample(frac=1, random_state=0)
+    table = table.assign(when=days[table.day], last=table.day == 299, sign=table.weather > 0)
+    mappings = WEATHER | {"past": ss.Grid({"previous(reward)": [0], "sign": "each"})}
+    mappings["plain"] = lambda row: row["who"] % 2
+    found = scored(table, mappings, time="when", ends="last")
+    expected = scored(table.sort_values("day", kind="stable"), mappings, ends="last")
+    for name in mappings:
+        assert found.scores()[name].score == pytest.approx(expected.scores()[name].score)
+        assert found.model(name).values(0.9) == pytest.approx(expected.model(name).values(0.9))
+
+
+def test_discovery_reads_the_past_in_time_order():
+    table = panel().assign(kind=np.random.default_rng(0).choice(["a", "b"], 15_000))
+    table["paid"] = (table.groupby("who").kind.shift() == "a") * 1.0
+    tree = ss.discover(table[::-1], "paid", ["previous(kind)"], trajectory="who", time="day")
+    assert set(scored(table, {"tree": tree}, time="day").model().means) == {0, 1}
+
+
+def test_on_dask():
+    frame = dask.dataframe.from_pandas(panel(), npartitions=3)
+    assert streamsel.dask.score(frame, WEATHER, "paid", "who", time="day").best == "one"
+    with pytest.raises(ValueError, match="give `trajectory`"):
+        streamsel.dask.score(frame, WEATHER, "paid", time="day")
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas])
+def test_a_time_that_was_not_named_is_pointed_out_once(kind, caplog):
+    table = panel()
+    dated = kind(table.drop(columns="day").assign(seen=DAYS[table.day]))
+    scored(dated).update_many(dated, "paid", "who")
+    assert caplog.text.count("give time='seen'") == 1
+    ss.discover(kind(table), "paid", trajectory="who")
+    assert "give time='day'" in caplog.text
+
+
+def test_other_tables_get_no_such_warning(caplog):
+    table = panel()
+    scored(table.sort_values("day"))
+    scored(table.assign(day=np.arange(len(table))))  # visits that do follow one another
+    scored(table.assign(day=-table.who, month=table.day % 12, week="?"))
+    scored(table.to_dict("list") | {"day": 3})
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time": [1, None, 2]}, "missing in row 1"),
+        ({"time": np.array(["2024", "2025", "NaT"], "M8[D]")}, "missing in row 2"),
+        ({"time": ["1/2/24", "2/2/24", "3/2/24"]}, "dates like 2024-01-31"),
+        ({"time": [1, 2]}, "3 rows"),
+        ({"time": "when"}, "'when' is missing"),
+        ({"time": [3, 2, 1], "ends": [0, 0, 1]}, "ends in row 2, but has later rows"),
+    ],
+)
+def test_bad_times_count_no_row(options, message):
+    scorer = ss.MRPScorer(WEATHER)
+    with pytest.raises(ValueError, match=message):
+        scorer.update_many({"weather": [0, 1, 2]}, [1, 2, 3], **options)
+    assert scorer.observations == 0
