@@ -43,7 +43,20 @@ def _short(text: str, width: int = 48) -> str:
 
 
 def walk(test: SPRT | FixedLength | Duel, outcomes: Iterable[Any]) -> Figure:
-    """The way of a new test through `outcomes`: losses, or for a duel pairs of them."""
+    """Draw a test's way to its verdict.
+
+    Parameters
+    ----------
+    test
+        A new test. It is copied, and stays as it is.
+    outcomes
+        Whether each trial failed or, for a duel, pairs of the champion's and the challenger's loss.
+
+    Examples
+    --------
+    >>> walk(SPRT(0.1, 0.2), [False] * 100).axes[0].get_title()
+    'SPRT: accept after 25'
+    """
     test = copy.deepcopy(test)
     path = []
     for outcome in outcomes:
@@ -78,7 +91,26 @@ def _boundaries(test: SPRT | FixedLength) -> tuple[float, float]:
 
 
 def progress(results: Iterable[Result[Any]], measure: str = "loss") -> Figure:
-    """The champion's loss or "reward", from `selector.result()` taken now and then."""
+    """Draw the champion's estimate and its interval as the trials go by.
+
+    Parameters
+    ----------
+    results
+        Those of `selector.result()`, taken now and then.
+    measure
+        "loss", or "reward" if the selector was told rewards.
+
+    Examples
+    --------
+    >>> from streamsel import Selector
+    >>> selector = Selector([0.2, 0.6], budget=20, seed=0)
+    >>> results = []
+    >>> while trial := selector.ask():
+    ...     events = selector.tell(trial, loss=trial.candidate)
+    ...     results.append(selector.result())
+    >>> progress(results).axes[0].get_ylabel()
+    "Champion's loss"
+    """
     known = [result for result in results if result.loss is not None]
     points = [
         (each.trials, each.reward, *each.reward_interval)
@@ -98,7 +130,21 @@ def progress(results: Iterable[Result[Any]], measure: str = "loss") -> Figure:
 
 
 def estimates(named: Mapping[str, Sequence[float]], measure: str = "loss") -> Figure:
-    """A mean, low and high for each name. The first is the champion."""
+    """Draw each candidate's mean with its interval.
+
+    Parameters
+    ----------
+    named
+        A mean, a low end and a high end for each name. The first is the champion.
+    measure
+        What they are means of, for the axis.
+
+    Examples
+    --------
+    >>> figure = estimates({"new": (0.2, 0.1, 0.3), "old": (0.4, 0.3, 0.5)})
+    >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    ['new', 'old']
+    """
     figure, axes = _canvas(1.0 + 0.32 * len(named))
     axes.set_xlabel(f"Mean {measure}", parse_math=False)
     for place, (mean, low, high) in enumerate(named.values()):
@@ -111,7 +157,20 @@ def estimates(named: Mapping[str, Sequence[float]], measure: str = "loss") -> Fi
 
 
 def scores(scorer: MRPScorer | Json) -> Figure:
-    """Each mapping's error and score against its number of states."""
+    """Draw each mapping's mse and score against its number of states.
+
+    Parameters
+    ----------
+    scorer
+        A scorer, or its summary as the daemon publishes it.
+
+    Examples
+    --------
+    >>> scorer = MRPScorer({"one": lambda n: 0, "parity": lambda n: n % 2})
+    >>> scorer.update_many(range(100), [0, 1] * 50)
+    >>> scores(scorer).legends[0].get_texts()[-1].get_text()
+    'best: parity'
+    """
     summary = summarize(scorer) if isinstance(scorer, MRPScorer) else scorer
     table = summary["scores"]
     states = [row["states"] for row in table.values()]
@@ -135,7 +194,20 @@ def scores(scorer: MRPScorer | Json) -> Figure:
 
 
 def states(model: Model | Json) -> Figure:
-    """A mapping's states with their mean rewards, and the chances of moving between them."""
+    """Draw a mapping's states with their mean rewards, and the chances of moving between them.
+
+    Parameters
+    ----------
+    model
+        That of `scorer.model()`, or the "model" of a scorer's summary. It may have up to 64 states.
+
+    Examples
+    --------
+    >>> scorer = MRPScorer({"parity": lambda n: n % 2})
+    >>> scorer.update_many(range(100), [2, 5] * 50)
+    >>> [float(bar.get_width()) for bar in states(scorer.model()).axes[0].patches]
+    [2.0, 5.0]
+    """
     summary = summarize_model(model) if isinstance(model, Model) else model
     if summary["transitions"] is None:
         raise ValueError(f"{len(summary['states']):,} states are too many to draw")

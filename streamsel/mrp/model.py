@@ -29,10 +29,37 @@ _WORTH_A_WARNING = 0.05  # of the observations, in states whose values are unsur
 
 
 class Model:
-    """Every array is in the order of `states`.
+    """What each state of a mapping earns, and where it leads. `MRPScorer.model` makes one.
 
-    `counts` and `means` are of the rewards; with a half-life the counts have faded. `endings` is
-    each state's chance of being a trajectory's last, and with its row of `transitions` makes 1.
+    Every list and array is in the order of `states`.
+
+    Attributes
+    ----------
+    mapping
+        The function from an observation to its state.
+    states, labels
+        The states that were seen, and the same in words.
+    counts, means
+        Each state's observations, and their mean reward. With a half-life the counts have faded.
+    overall_mean
+        The mean of all rewards.
+    transitions, endings
+        The chances of each next state, and of being a trajectory's last. Together they make 1.
+
+    Examples
+    --------
+    One of two visitors goes on to pay 100, so a visitor who browses is worth 50.
+
+    >>> from streamsel import Grid, MRPScorer
+    >>> scorer = MRPScorer({"page": Grid({"page": "each"})})
+    >>> for visitor in range(100):
+    ...     scorer.update({"page": "browse"}, 0, visitor)
+    ...     if visitor % 2:
+    ...         scorer.update({"page": "pay"}, 100, visitor)
+    ...     scorer.end(visitor)
+    >>> model = scorer.model()
+    >>> model.labels, model.values(1, horizon=12).tolist()
+    (['page = browse', 'page = pay'], [50.0, 100.0])
     """
 
     def __init__(self, mapping: StateMapping, window: Window, name: str) -> None:
@@ -61,7 +88,8 @@ class Model:
     def values(self, discount: float, horizon: int | None = None) -> Array:
         """The expected discounted sum of rewards from each state, its own included.
 
-        With a `horizon` it is the sum over that many steps, and the discount may be 1.
+        Each step counts `discount` times as much as the one before. With a `horizon` it is the
+        sum over that many steps, and the discount may be 1.
         """
         if self.counts @ self.unsure(discount, horizon) >= _WORTH_A_WARNING * self.counts.sum():
             log.warning(
@@ -75,14 +103,14 @@ class Model:
         return self._chain.values(self.means, discount, horizon)
 
     def intervals(self, discount: float, horizon: int | None = None) -> Array:
-        """A row of the low and the high end for each value, at about 95%."""
+        """A row of the low and the high end for each of `values`, at about 95%."""
         values = self.expected_values(discount, horizon)
         errors = self._chain.errors(self.means, self._mean_errors, discount, horizon)
         errors *= self._inflation
         return np.column_stack((values - Z95 * errors, values + Z95 * errors))
 
     def unsure(self, discount: float, horizon: int | None = None) -> Array:
-        """For each value, whether it rests on states that were hardly ever left."""
+        """For each of `values`, whether it rests on states that were hardly ever left."""
         is_rare = self._chain.exits < np.maximum(_FEW_EXITS, _FEW_EXITS_A_VISIT * self.counts)
         steps = self._chain.values(np.ones(len(is_rare)), discount, horizon)
         if horizon == 1:
@@ -93,7 +121,7 @@ class Model:
         return unsure
 
     def predict(self, observation: Any) -> float:
-        """The mean reward of its state, or of all the data for a state never seen."""
+        """The mean reward of the observation's state, or of all the data for a state never seen."""
         place = self._places.get(canonical(self.mapping(observation)))
         return self.overall_mean if place is None else float(self.means[place])
 

@@ -29,13 +29,13 @@ def time_order(frame: Frame, time: Any, length: int) -> Array | slice:
 
 def is_by_trajectory(trajectories: Array) -> bool:
     """Whether most rows come straight after one of the same trajectory."""
-    stays = int(np.count_nonzero(np.diff(trajectories) == 0))
+    stays = int(np.count_nonzero(trajectories[1:] == trajectories[:-1]))
     return 2 * stays >= len(trajectories) - 1
 
 
 def warn_of_hidden_time(frame: Frame, trajectories: Array) -> None:
     """If a column runs forward within each trajectory, and goes back between many of them."""
-    is_same = np.diff(trajectories) == 0
+    is_same = trajectories[1:] == trajectories[:-1]
     if is_same.all() or not is_by_trajectory(trajectories):
         return
     for name in frame.names or ():

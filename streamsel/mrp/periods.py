@@ -41,11 +41,13 @@ def periods(
     half_life: float = HALF_LIFE,
     upcoming: bool = False,
 ) -> Any:
-    """A row for each customer and each period after that of their first purchase, in time order.
+    """Turn a log of purchases into a table of steps, for `discover` and `MRPScorer`.
 
-    It has the `trajectory`, the first day of the `period`, and the `amount` spent in it. From
-    earlier periods only, it has the `recency` (periods since the last purchase), the `frequency`
-    (purchases), the `money` spent, and the `fading_spend`. The table is of the same kind as `log`.
+    The table has a row for each customer and each period after that of their first purchase. It is
+    in time order, and of the same kind as `log`. A row has the `trajectory`, the first day of the
+    `period`, and the `amount` spent in it. From earlier periods only, it has the `recency` (periods
+    since the last purchase), the `frequency` (purchases), the `money` spent, and the
+    `fading_spend`, in which older purchases count less.
 
     Parameters
     ----------

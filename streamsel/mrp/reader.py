@@ -24,7 +24,18 @@ _NARROW = frozenset(NARROW_FLOATS)
 
 
 class MappingError(ValueError):
-    """A mapping failed on an observation. No mapping has counted it."""
+    """A mapping failed on an observation. No mapping has counted it.
+
+    Examples
+    --------
+    >>> from streamsel import MRPScorer
+    >>> scorer = MRPScorer({"by age": lambda row: row["age"] // 10})
+    >>> try:
+    ...     scorer.update({"name": "Ada"}, reward=1)
+    ... except MappingError as error:
+    ...     print(error)
+    mapping 'by age' failed: KeyError: 'age'
+    """
 
 
 class Readings(NamedTuple):

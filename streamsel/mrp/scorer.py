@@ -66,9 +66,10 @@ class MRPScorer:
         self._warned_of: set[str] = set()
 
     def update(self, observation: Any, reward: float, trajectory: Hashable = None) -> None:
-        """Count one step. Steps without a trajectory form one trajectory together.
+        """Count one step: what was observed, the reward that came with it, and whose step it was.
 
-        One that is refused with a ValueError is skipped: see `skip`.
+        Steps without a trajectory form one trajectory together. One that is refused with a
+        ValueError is skipped: see `skip`.
         """
         self._lock.acquire()  # `with` would add a fifth to the cost
         try:
@@ -139,7 +140,7 @@ class MRPScorer:
             return self.counter.past(trajectory)
 
     def add(self, name: str, mapping: StateMapping) -> None:
-        """Score one more mapping, on the observations from now on."""
+        """Score one more mapping under a new name, on the observations from now on."""
         with self._lock:
             self.counter.add(name, mapping)
 
@@ -225,7 +226,7 @@ class MRPScorer:
             return self._scoring().lead()
 
     def model(self, name: str | None = None) -> Model:
-        """The fitted process of a mapping, by default the best."""
+        """The fitted process of the mapping of that name, by default the best."""
         with self._lock:
             scoring = self._scoring()
             name = scoring.named(name)
@@ -237,7 +238,7 @@ class MRPScorer:
             return self._scoring().refinements()
 
     def compare(self, first: str, second: str) -> Comparison:
-        """The aggregation test: do the states that one splits differ in rewards or transitions?"""
+        """Test two mappings, by name: do the states that one splits differ in rewards or steps?"""
         with self._lock:
             return self._scoring().compare(first, second)
 
@@ -293,7 +294,7 @@ class MRPScorer:
             return vars(self) | fresh | {"counter": counter}
 
     def __setstate__(self, parts: Json) -> None:
-        vars(self).update(parts, _lock=threading.RLock())
+        vars(self).update(parts, _lock=threading.RLock(), _scored=None)
 
     def __repr__(self) -> str:
         return f"<MRPScorer: {len(self.mappings)} mappings, {self.observations} observations>"

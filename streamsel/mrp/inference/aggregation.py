@@ -23,10 +23,25 @@ _SPARSE_EXCESS = 1.2  # the G statistic of a sparse table runs up to a fifth hig
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """`relation` is the first mapping's to the second.
+    """The result of testing two mappings against each other. `MRPScorer.compare` gives one.
 
-    `reason` is "rewards" or "transitions" where the loser merges states that differ in that,
-    "aliased" where the loser's splits make no difference, and "score" where both merge too much.
+    Attributes
+    ----------
+    winner
+        The name of the one to keep.
+    relation
+        The first mapping's to the second: "same", "finer", "coarser" or "crossed".
+    reason
+        "rewards" or "transitions" where the loser merges states that differ in that, "aliased"
+        where the loser's splits make no difference, and "score" where both merge too much.
+
+    Examples
+    --------
+    >>> from streamsel import MRPScorer
+    >>> scorer = MRPScorer({"parity": lambda n: n % 2, "last digit": lambda n: n % 10})
+    >>> scores = scorer.consume((n, n % 2) for n in range(100))
+    >>> scorer.compare("last digit", "parity")
+    Comparison(winner='parity', relation='finer', reason='aliased')
     """
 
     winner: str

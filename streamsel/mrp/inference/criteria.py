@@ -22,10 +22,29 @@ _FOLD_PRICE = 2
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """`score` is `mse + delayed_mse + penalty`; under AIC and BIC, -2 log L / T + `penalty`.
+    """How well one mapping explains the rewards.
 
-    `mse` is the talk's reward mean square error, and `delayed_mse` the sum of the same for each
-    step of lookahead.
+    Attributes
+    ----------
+    states, observations
+        How many of each it has seen.
+    mse, rmse
+        The mean squared deviation of the rewards from their state's mean, and its root.
+    delayed_mse
+        The sum of the same for the reward at each step of lookahead.
+    penalty
+        The charge for its states.
+    score
+        `mse + delayed_mse + penalty`, or under AIC and BIC -2 log L / T + `penalty`, for T
+        observations. Lower is better.
+
+    Examples
+    --------
+    >>> from streamsel import MRPScorer
+    >>> scorer = MRPScorer({"parity": lambda n: n % 2})
+    >>> score = scorer.consume([(0, 1), (1, 10), (2, 3), (3, 12)])["parity"]
+    >>> score.states, score.mse
+    (2, 1.0)
     """
 
     states: int
@@ -38,7 +57,17 @@ class Score:
 
 
 class Scores(dict[str, Score]):
-    """Scores by name. Prints as a table, lowest score first."""
+    """A dict of each mapping's name and its `Score`. It prints as a table, lowest score first.
+
+    Examples
+    --------
+    >>> from streamsel import MRPScorer
+    >>> scorer = MRPScorer({"one": lambda n: 0, "parity": lambda n: n % 2}, penalty=lambda t: 1)
+    >>> print(scorer.consume((n, n % 2) for n in range(100)))
+    mapping  states          mse      penalty        score
+    parity        2            0         0.02         0.02
+    one           1         0.25         0.01         0.26
+    """
 
     def __str__(self) -> str:
         width = max(map(len, ["mapping", *self]))

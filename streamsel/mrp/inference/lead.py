@@ -27,7 +27,28 @@ _LATEST_STRETCHES = 2, 3, 5, 8  # the very last may have just begun
 
 @dataclass(frozen=True, slots=True)
 class Lead:
-    """The best mapping against its closest `rival`: the gap in held-out mse, and its error."""
+    """Whether the best mapping is ahead by more than noise. `MRPScorer.lead` gives one.
+
+    Attributes
+    ----------
+    best, rival
+        The names of the best mapping and of its closest rival, which is None if it has none.
+    gap, standard_error
+        How much higher the rival's mse is on held-out observations, and the error of that.
+    clear, verdict
+        Whether it is clearly ahead of every rival, and the same as "clear" or "undecided".
+
+    Examples
+    --------
+    >>> import random
+    >>> from streamsel import MRPScorer
+    >>> noise = random.Random(0)
+    >>> scorer = MRPScorer({"one": lambda n: 0, "parity": lambda n: n % 2})
+    >>> scores = scorer.consume((n, noise.gauss(n % 2, 1)) for n in range(2000))
+    >>> lead = scorer.lead()
+    >>> lead.best, lead.rival, lead.verdict
+    ('parity', 'one', 'clear')
+    """
 
     best: str
     rival: str | None

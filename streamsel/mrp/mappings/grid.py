@@ -21,11 +21,18 @@ from streamsel.snapshots import Json
 
 
 class Grid(FeatureMapping):
-    """Bins each feature at its edges, or keeps "each" value. A state has one entry a feature.
+    """A mapping that bins each of some features. A state is a tuple, with an entry for each.
 
-    k edges make k + 1 bins, each edge starting one. A missing value is the entry None.
-    With no features there is one state.
+    Call it with an observation to get its state. A missing value is the entry None.
 
+    Parameters
+    ----------
+    features
+        For each feature's name, a list of rising edges, or "each" to keep each value apart.
+        k edges make k + 1 bins, each edge starting one. With no features there is one state.
+
+    Examples
+    --------
     >>> grid = Grid({"recency": [2, 4], "region": "each"})
     >>> grid({"recency": 2, "region": "north"})
     (1, 'north')

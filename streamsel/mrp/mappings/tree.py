@@ -48,12 +48,20 @@ _Path: TypeAlias = list[tuple[_Split, int]]
 
 
 class Tree(FeatureMapping):
-    """A split is {"feature", a test, "then", "else"}, and a leaf is {}.
+    """A mapping that splits on one feature at a time. `discover` finds one.
 
-    The test is "below" a number, "among" some labels, or "has" any "number" or "label". The states
-    are the leaves' numbers, from the left. A value that is missing at one of the first two tests
-    gets a state of its own. `spec` is plain JSON, and valid in TOML.
+    Call it with an observation to get its state: the number of a leaf, counted from the left.
+    A value that is missing at a "below" or an "among" gets a state of its own.
 
+    Parameters
+    ----------
+    spec
+        A leaf, which is {}, or a split: a dict of "feature", a test, "then" and "else". The test
+        is "below" a number, "among" some labels, or "has" any "number" or "label". "then" and
+        "else" are specs again. It is plain JSON, and valid in TOML.
+
+    Examples
+    --------
     >>> tree = Tree({"feature": "age", "below": 30, "then": {}, "else": {}})
     >>> tree({"age": 41})
     1
