@@ -20,6 +20,7 @@ NAMES = {name: getattr(ss, name) for name in ss.__all__} | {
 DOCUMENTED = {
     name: each for name, each in NAMES.items() if name != "Event"
 }  # a union has no docstring
+MADE_FOR_YOU = ("Arena", "Model")  # nobody calls their constructors
 
 
 def parameters(thing):
@@ -35,7 +36,7 @@ def test_a_docstring_has_the_parameters_and_an_example(name):
     inherited = " ".join(base.__doc__ or "" for base in getattr(thing, "__mro__", ()))
     words = set(re.findall(r"\w+", own.partition(">>>")[0] + inherited))
     assert ">>>" in own
-    assert name == "Arena" or [each for each in parameters(thing) if each not in words] == []
+    assert name in MADE_FOR_YOU or [each for each in parameters(thing) if each not in words] == []
 
 
 def test_the_page_has_every_public_name():
