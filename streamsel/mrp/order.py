@@ -18,6 +18,9 @@ from streamsel.frames import Frame
 log = logging.getLogger("streamsel")
 
 _TIME_WORDS = TIME_WORDS | {"period", "quarter", "year"}
+# Shares of the steps that go back in time.
+_OUT_OF_ORDER = 0.05
+_NEWEST_FIRST = 0.95
 
 
 def time_order(frame: Frame, time: Any, length: int) -> Array | slice:
@@ -25,6 +28,22 @@ def time_order(frame: Frame, time: Any, length: int) -> Array | slice:
     if time is None:
         return slice(None)
     return np.argsort(_times(frame.given("the time", time), length), kind="stable")
+
+
+def is_out_of_order(changes: Array) -> bool:
+    """Whether more than a few of these changes of time, from row to row, go back."""
+    return _go_back(changes, _OUT_OF_ORDER)
+
+
+def runs_backwards(changes: Array) -> bool:
+    """Whether nearly all of them do, as in a log with its newest rows first."""
+    return _go_back(changes, _NEWEST_FIRST)
+
+
+def _go_back(changes: Array, share: float) -> bool:
+    back = np.count_nonzero(changes < 0)
+    forward = np.count_nonzero(changes > 0)
+    return bool(back > share * (back + forward))
 
 
 def is_by_trajectory(trajectories: Array) -> bool:

@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from streamsel import Model
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.fields import clock_field
-from streamsel.cli.files.step_log import NEWEST_FIRST, StepLog
-
-_OUT_OF_ORDER = 0.05  # the share of steps back in time, for dates
-_MATTERS = 0.1  # a change of the values
-_MOSTLY = 0.2  # of the observations
+from streamsel.cli.files.step_log import StepLog
+from streamsel.mrp.endings import EndingsDoubt
+from streamsel.mrp.order import is_out_of_order, runs_backwards
 
 
 def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> list[str]:
@@ -20,12 +17,10 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
         changes = log.changes(clock_field(name))
         if is_within_a_moment := not changes.any():
             changes = log.changes(clock_field(name), across=True)
-        back = np.count_nonzero(changes < 0)
-        moves = back + np.count_nonzero(changes > 0)
         is_telling = is_dated and not is_within_a_moment  # numbers may be durations, or go round
-        if back > (_OUT_OF_ORDER if is_telling else NEWEST_FIRST) * moves:
+        if runs_backwards(changes) or (is_telling and is_out_of_order(changes)):
             doubtful.append(name)
-        elif is_telling and moves:
+        elif is_telling and (changes > 0).any():
             is_sorted = not (log.changes(clock_field(name), across=True) < 0).any()
             if is_sorted or not (changes >= 0).all():
                 return []
@@ -44,18 +39,14 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
     return [advice]
 
 
-def check_endings(model: Model, ended: Model, discount: float, horizon: int | None) -> list[str]:
-    """`ended` is the same model, had every trajectory ended with its last row."""
-    ours, theirs = (each.expected_values(discount, horizon) for each in (model, ended))
-    scale = model.counts @ np.abs(ours)
-    if model.counts @ np.abs(ours - theirs) <= _MATTERS * scale:
+def check_endings(doubt: EndingsDoubt | None) -> list[str]:
+    """Gives notes."""
+    if doubt is None:
         return []
-    means = [model.counts @ values / model.counts.sum() for values in (ours, theirs)]
     advice = (
-        f"the values average {means[0]:.4g} if the trajectories that are still open go on, and "
-        f"{means[1]:.4g} if they have ended: say which with --ended none or --ended all"
+        f"the values average {doubt.if_open:.4g} if the trajectories that are still open go on, "
+        f"and {doubt.if_ended:.4g} if they have ended: say which with --ended none or --ended all"
     )
-    unsure, unsure_if_ended = (m.counts @ m.unsure(discount, horizon) for m in (model, ended))
-    if unsure - unsure_if_ended >= _MOSTLY * model.counts.sum():
+    if doubt.lacks_evidence:
         raise BadInput(f"nothing shows what follows some states, and {advice}")
     return [advice]

@@ -1,7 +1,6 @@
 """`streamsel score`: the best state mapping for a log of observations."""
 
 import contextlib
-import copy
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from streamsel.cli.files.times import Times
 from streamsel.cli.output import terminal, views
 from streamsel.mrp import periods
 from streamsel.mrp.chain import MOST_HORIZON
-from streamsel.mrp.endings import longest_silence
+from streamsel.mrp.endings import endings_doubt, longest_silence
 from streamsel.mrp.mappings.history import REWARD, past_of
 from streamsel.mrp.summary import summarize
 from streamsel.snapshots import Json
@@ -198,11 +197,9 @@ def _scored(
         raise BadInput(f"every mapping was set aside: {outcome['set_aside']}")
     are_ends_known = request.ended or request.period
     if settings.trajectory and request.discount is not None and not are_ends_known:
-        ended = copy.copy(scorer)
-        for key in list(ended.counter.trajectories.slots):
-            ended.end(key)
-        models = scorer.model(best), ended.model(best)
-        found = doubts.check_endings(*models, request.discount, settings.horizon)
+        found = doubts.check_endings(
+            endings_doubt(scorer, best, request.discount, settings.horizon)
+        )
         if not request.time:
             notes += found
     return scorer, outcome | {"notes": notes}

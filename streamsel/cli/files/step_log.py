@@ -8,8 +8,8 @@ import numpy as np
 
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
+from streamsel.mrp.order import runs_backwards
 
-NEWEST_FIRST = 0.95  # the share of steps that go back in time, in a file that runs backwards
 _MOST_FIELDS = 1000
 _CHUNK_CELLS = 200_000
 _MOST_STEPS_SEEN = 100_000
@@ -73,8 +73,8 @@ class StepLog:
     def _is_newest_first(self, field: str | None) -> bool:
         if direction := np.sign(self.changes(field)).sum():
             return bool(direction < 0)
-        moves = np.sign(self.changes(field, across=True))  # each trajectory lies within one moment
-        return bool((moves < 0).sum() > NEWEST_FIRST * np.abs(moves).sum())
+        # Each trajectory lies within one moment.
+        return runs_backwards(self.changes(field, across=True))
 
     def times(self) -> tuple[float, float, int]:
         """The first, the last, and how many differ."""
