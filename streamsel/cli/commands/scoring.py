@@ -9,8 +9,8 @@ from streamsel import MRPScorer
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.step_log import StepLog, Steps
-from streamsel.mrp.mappings.candidates import Lots, candidates, grown_only
 from streamsel.mrp.mappings.features import FeatureMapping
+from streamsel.mrp.mappings.proposals import Lots, grown_only, proposals
 from streamsel.mrp.mappings.sample import Sample
 from streamsel.mrp.mappings.screening import Screened, screen
 
@@ -40,8 +40,8 @@ def discover(
     screened = Screened(features, [], []) if labels is None else screen(whole, features, labels)
     ordered, categories, notes = screened
     if half is None or len(half.rewards) == log.rows:
-        return Discovered(candidates(whole, [], []), None, [*notes, "there are too few rows"])
-    search = grown_only if labels is None else candidates
+        return Discovered(proposals(whole, [], []), None, [*notes, "there are too few rows"])
+    search = grown_only if labels is None else proposals
     mappings = search(half, ordered, categories)
     judge = new_scorer(mappings)
     count(judge, log, lambda steps: lots.of(steps.first, steps.trajectories) >= finding)

@@ -18,7 +18,7 @@ from streamsel.mrp.mappings.tree import Tree
 _TURNS = 5  # of stretches that find, and stretches that judge
 
 
-def candidates(sample: Sample, ordered: list[str], labels: list[str]) -> dict[str, FeatureMapping]:
+def proposals(sample: Sample, ordered: list[str], labels: list[str]) -> dict[str, FeatureMapping]:
     """One state, the best mapping of each feature alone, and one grown from them all."""
     mappings: dict[str, FeatureMapping] = {"one state": Grid({})}
     sizes: dict[str, int] = {}
