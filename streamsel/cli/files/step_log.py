@@ -2,30 +2,18 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
+from streamsel.mrp.mappings.split import Steps
 from streamsel.mrp.order import runs_backwards
 
 _MOST_FIELDS = 1000
 _CHUNK_CELLS = 200_000
 _MOST_STEPS_SEEN = 100_000
-
-
-class Steps(NamedTuple):
-    first: int  # the number of the first
-    trajectories: list[Any]
-    rewards: Array
-    ends: Array  # whether its trajectory ended with it
-    fields: dict[str, Array]
-
-    def only(self, kept: Array) -> "Steps":
-        keys = [self.trajectories[place] for place in np.flatnonzero(kept).tolist()]
-        fields = {name: values[kept] for name, values in self.fields.items()}
-        return Steps(self.first, keys, self.rewards[kept], self.ends[kept], fields)
 
 
 class StepLog:

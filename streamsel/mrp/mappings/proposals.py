@@ -1,12 +1,7 @@
-"""The mappings worth scoring on some rows, and the rows that are kept back to judge them."""
-
-from collections.abc import Hashable, Sequence
+"""The mappings worth scoring on some rows."""
 
 import numpy as np
 
-from streamsel.arrays import Array
-from streamsel.cells import scrambled
-from streamsel.mrp.inference.held_out import FEWEST_FOLDS, effective_groups
 from streamsel.mrp.mappings.binning import bin_feature
 from streamsel.mrp.mappings.discovery import grow
 from streamsel.mrp.mappings.features import FeatureMapping
@@ -14,8 +9,6 @@ from streamsel.mrp.mappings.grid import Grid
 from streamsel.mrp.mappings.sample import Sample
 from streamsel.mrp.mappings.screening import MOST_CATEGORIES
 from streamsel.mrp.mappings.tree import Tree
-
-_TURNS = 5  # of stretches that find, and stretches that judge
 
 
 def proposals(sample: Sample, ordered: list[str], labels: list[str]) -> dict[str, FeatureMapping]:
@@ -54,23 +47,3 @@ def grown_only(sample: Sample, ordered: list[str], labels: list[str]) -> dict[st
     """For values, where the few customers who spend most need states that a tree alone finds."""
     tree = grow(sample, [*ordered, *labels], set(labels))
     return {"one state": Grid({})} | ({"discovered": tree} if tree.leaves > 1 else {})
-
-
-class Lots:
-    """Gives each row a lot from 0 to 1. The rows below any bound are whole trajectories or, where
-    those would be too few, whole stretches of time.
-    """
-
-    def __init__(self, rows: int, lengths: Array, bound: float, seed: int) -> None:
-        """`lengths` are those of the trajectories, or of some thousands of them."""
-        self._rows = rows
-        self._seed = seed
-        self.by_trajectory = effective_groups(lengths) * bound >= 2 * FEWEST_FOLDS
-
-    def of(self, first: int, keys: Sequence[Hashable]) -> Array:
-        """For the rows from number `first` on, which have these trajectories."""
-        if not self.by_trajectory:
-            return (np.arange(first, first + len(keys)) * _TURNS / self._rows + self._seed / 7) % 1
-        salted = scrambled(list(keys)) ^ scrambled([self._seed + 1])
-        lots: Array = scrambled(salted.tolist()) / 2.0**64
-        return lots
