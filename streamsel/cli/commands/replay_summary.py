@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamsel import Result
 from streamsel.arrays import Array
-from streamsel.cli.commands.replay import Replay
+from streamsel.selection.replay import Replay
 from streamsel.snapshots import Json
 
 

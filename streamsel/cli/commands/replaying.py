@@ -1,17 +1,18 @@
 """The steps of `streamsel select --budget`: from a log of outcomes to a replay's summary."""
 
 import contextlib
+import random
 
 import numpy as np
 
 from streamsel import Result, checks
-from streamsel.cli.commands.replay import Replay
 from streamsel.cli.commands.replay_summary import Units, in_units, summarize
 from streamsel.cli.files.outcome_log import OutcomeLog
 from streamsel.cli.files.outcomes import Columns
 from streamsel.cli.files.replay_log import ReplayLog
 from streamsel.cli.output import terminal
 from streamsel.selection.ranking.gaps import Totals
+from streamsel.selection.replay import Replay
 from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
 from streamsel.snapshots import Json
 
@@ -51,12 +52,19 @@ def replayed(
         notes += _arrange(rows, time, strategy, seed)
         task = progress.add_task("Replaying", total=1)
         replay = Replay(
-            rows, budget, alpha, margin / units.span, lambda s: progress.update(task, completed=s)
+            len(rows.names),
+            rows.counts,
+            budget,
+            alpha,
+            margin / units.span,
+            lambda s: progress.update(task, completed=s),
         )
         if strategy == "guarded":
-            replay.guard(place, bool(time))
+            replay.guard(rows.in_order(), place, bool(time))
         else:
-            replay.search(STRATEGIES[strategy], place, seed)
+            order = sorted(set(rows.counts) - {place})
+            random.Random(seed).shuffle(order)
+            replay.search(STRATEGIES[strategy], rows.shuffled(), order, place, seed)
     if replay.verdict == "undecided":
         notes.append("without --budget and --strategy, all rows are used, which often decides it")
     details = {"rows": int(totals.counts.sum()), "strategy": strategy, "notes": notes}

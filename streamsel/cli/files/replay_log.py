@@ -1,16 +1,16 @@
 """The rows that a strategy is replayed on, in a temporary database that shuffles them on disk."""
 
 import sqlite3
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
+from streamsel.selection.replay import balanced
 
 _SALT = 0x5E1EC7  # or a log that was simulated with the same seed would be sorted by its outcomes
-_SLICE_ROWS = 20  # for each candidate
 _PAGE = 64
 
 
@@ -63,26 +63,9 @@ class ReplayLog:
         self._db.execute("ALTER TABLE log RENAME TO everything")
         self._db.execute("CREATE TABLE log AS SELECT * FROM everything LIMIT 0")
         query = "SELECT * FROM everything WHERE time BETWEEN ? AND ? ORDER BY time, luck"
-        kept = self._balanced(self._db.execute(query, (start, end)))
+        kept = balanced(self._db.execute(query, (start, end)), len(self.counts))
         self._db.executemany("INSERT INTO log VALUES (?, ?, ?, ?)", kept)
         query = "SELECT candidate, count(*) FROM log GROUP BY candidate"
         self.counts = Counter(dict(self._db.execute(query)))
         if not self.counts:
             raise BadInput("there is no period in which every candidate has rows")
-
-    def _balanced(self, rows: Iterator[tuple[int, ...]]) -> Iterator[tuple[int, ...]]:
-        stretch: dict[int, deque[tuple[int, ...]]] = {}
-
-        def close() -> Iterator[tuple[int, ...]]:
-            each = min(map(len, stretch.values())) if len(stretch) == len(self.counts) else 0
-            yield from (recent.pop() for recent in stretch.values() for _ in range(each))
-            stretch.clear()
-
-        length = 0
-        for row in rows:
-            stretch.setdefault(row[0], deque(maxlen=2 * _SLICE_ROWS)).append(row)
-            length += 1
-            if len(stretch) == len(self.counts) and length >= _SLICE_ROWS * len(stretch):
-                length = 0
-                yield from close()
-        yield from close()
