@@ -1,14 +1,13 @@
 """`streamsel simulate`: a strategy on coins, in the columns of Bergman and Rivest's tables."""
 
 import random
-import statistics
 
 import click
 
-from streamsel import Selector, Strategy
 from streamsel.cli.commands import options
 from streamsel.cli.commands.reservoirs import RESERVOIRS, tabulate
 from streamsel.cli.output import terminal, views
+from streamsel.selection.simulation import one_run, summarize
 from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
 
 _HEADINGS = {
@@ -19,22 +18,6 @@ _HEADINGS = {
     "standard_error": "Standard error",
     "regret": "Regret",
 }
-
-
-def one_run(
-    strategy: Strategy, rates: list[float], budget: int, rng: random.Random
-) -> tuple[int, int, float, float]:
-    """Coins tested, trials of challengers, and the winner's estimated and true error rates."""
-    selector = Selector(
-        lambda index: (index, rng.choice(rates)), budget=budget, strategy=strategy, seed=0
-    )
-    challenger_trials = 0
-    while (coin := selector.current) is not None:
-        if coin is not selector.champion:
-            challenger_trials += 1
-        selector.update(loss=rng.random() < coin[1])
-    result = selector.result()
-    return result.candidates_tried, challenger_trials, result.loss or 0.0, result.champion[1]
 
 
 @click.command()
@@ -71,16 +54,8 @@ def simulate(
     rng = random.Random(seed)
     with terminal.progress() as progress:
         rounds = progress.track(range(runs), description="Simulating")
-        results = [one_run(chosen, rates, budget, rng) for _ in rounds]
-    coins, challenger_trials, estimated, actual = zip(*results, strict=True)
-    figures = {
-        "coins_tested": statistics.fmean(coins),
-        "test_length": sum(challenger_trials) / max(sum(coins) - runs, 1),
-        "estimated_error": statistics.fmean(estimated),
-        "actual_error": statistics.fmean(actual),
-        "standard_error": statistics.stdev(actual) / runs**0.5,
-        "regret": statistics.fmean(actual) - rates[0],
-    }
+        results = [one_run(chosen, budget, lambda: rng.choice(rates), rng.random) for _ in rounds]
+    figures = summarize(results, lowest_rate=rates[0])
     if as_json:
         terminal.print_json(figures)
     else:
