@@ -1,7 +1,7 @@
 """Applies all mappings to observations, and groups those that every mapping treats alike.
 
-Such a group is a cell. Rewards are summed once for each cell, and only the cells are then passed
-to each mapping, so a hundred grids over the same features cost little more than one.
+Such a group is a bundle. Rewards are summed once for each bundle, and only the bundles are then
+passed to each mapping, so a hundred grids over the same features cost little more than one.
 """
 
 import functools
@@ -53,7 +53,7 @@ class Readings(NamedTuple):
         )
 
 
-class Cells(NamedTuple):
+class Bundles(NamedTuple):
     of_row: Array
     size: int
     states: Callable[[str], tuple[Array, list[Hashable]]]  # a mapping's, as in `classify`
@@ -160,7 +160,9 @@ class Reader:
         finally:
             self._clear()
 
-    def cells(self, readings: Readings, rewards: Array, slots: Array, history: History) -> Cells:
+    def bundles(
+        self, readings: Readings, rewards: Array, slots: Array, history: History
+    ) -> Bundles:
         """`rewards` and `slots` are those of the same rows, by which the history advances."""
         numbers = dict(readings.ordered)
         labels = dict(readings.labels)
@@ -193,7 +195,7 @@ class Reader:
             place = self._places[name]
             return np.arange(len(examples)), [states[place] for states in tuples]
 
-        return Cells(of_row, len(examples), states, absent)
+        return Bundles(of_row, len(examples), states, absent)
 
     def _derived(
         self,

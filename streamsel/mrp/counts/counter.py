@@ -230,10 +230,12 @@ class Counter:
             # Limits are checked between batches. Small ones at first keep the overshoot small.
             size = min(max(self.windows[-1].observations, _SMALLEST_BATCH), largest)
             rows = slice(start, min(start + size, len(rewards)))
-            cells = self.reader.cells(readings.at(rows), rewards[rows], slots[rows], self._history)
+            bundles = self.reader.bundles(
+                readings.at(rows), rewards[rows], slots[rows], self._history
+            )
             groups = self.trajectories.groups(slots[rows])
             for window in self.windows:
-                window.add(cells, rewards[rows], slots[rows], groups)
+                window.add(bundles, rewards[rows], slots[rows], groups)
             start = rows.stop
 
     def dump_windows(self) -> list[Json]:

@@ -1,6 +1,6 @@
 """A batch, summed up once for all mappings.
 
-Statistics are kept by unit. The first units are the batch's cells; the rest stand for the recent
+Statistics are kept by unit. The first units are the batch's bundles; the rest stand for the recent
 states, from earlier batches, of the trajectories in this one.
 """
 
@@ -14,7 +14,7 @@ from streamsel.mrp.counts.moments import Moments
 
 
 class Rows(NamedTuple):
-    cells: Array
+    bundles: Array
     rewards: Array
     slots: Array
     weights: Array
@@ -32,7 +32,7 @@ class Sums(NamedTuple):
 
 class Digest(NamedTuple):
     lags: list[Moments]  # by unit: the reward 0, 1, ... steps later
-    transitions: Sums  # from unit to cell
+    transitions: Sums  # from unit to bundle
     groups: Sums
     stretches: Sums
     slots: Array  # the trajectories in the batch
@@ -40,7 +40,7 @@ class Digest(NamedTuple):
     steps: Array  # and how many of those there are
 
 
-def digest(rows: Rows, cells: int, steps: Array, lookahead: int) -> Digest:
+def digest(rows: Rows, bundles: int, steps: Array, lookahead: int) -> Digest:
     """`steps` says, by slot, how many recent states are known."""
     depth = max(lookahead, 1)
     if (rows.slots[1:] < rows.slots[:-1]).any():
@@ -51,28 +51,33 @@ def digest(rows: Rows, cells: int, steps: Array, lookahead: int) -> Digest:
     firsts = np.flatnonzero(np.concatenate(([True], slots[1:] != slots[:-1])))
     lengths = np.diff(firsts, append=len(slots))
     present = slots[firsts]
-    units = cells + len(present) * depth
+    units = bundles + len(present) * depth
 
     # One line with, for each trajectory, its recent states (-1 if unknown) and then its rows.
     offsets = np.arange(1, len(present) + 1) * depth
     places = np.arange(len(slots)) + np.repeat(offsets, lengths)
     back = np.arange(-depth, 0)
-    carried = np.arange(cells, units).reshape(-1, depth)
+    carried = np.arange(bundles, units).reshape(-1, depth)
     line = np.empty(len(slots) + carried.size, dtype=np.intp)
-    line[places] = rows.cells
+    line[places] = rows.bundles
     line[(firsts + offsets)[:, None] + back] = np.where(steps[present, None] >= -back, carried, -1)
 
-    by_lag = [rows]  # each with the unit of that many steps before in place of its own cell
+    by_lag = [rows]  # each with the unit of that many steps before in place of its own bundle
     for lag in range(1, lookahead + 1):
         earlier = line[places - lag]
-        by_lag.append(Rows(*(part[earlier >= 0] for part in rows._replace(cells=earlier))))
-    sizes = [cells] + [units] * lookahead
+        by_lag.append(Rows(*(part[earlier >= 0] for part in rows._replace(bundles=earlier))))
+    sizes = [bundles] + [units] * lookahead
     previous = line[places - 1]
     is_step = previous >= 0
     recent = line[(firsts + offsets + lengths)[:, None] + back]
     return Digest(
-        [Moments.of(r.cells, r.rewards, r.weights, n) for r, n in zip(by_lag, sizes, strict=True)],
-        _summed(previous[is_step], rows.cells[is_step], [rows.weights[is_step]], (units, cells)),
+        [
+            Moments.of(r.bundles, r.rewards, r.weights, n)
+            for r, n in zip(by_lag, sizes, strict=True)
+        ],
+        _summed(
+            previous[is_step], rows.bundles[is_step], [rows.weights[is_step]], (units, bundles)
+        ),
         _by_fold(by_lag, [each.groups for each in by_lag], sizes),
         _by_fold(by_lag, [each.stretches for each in by_lag], sizes),
         present,
@@ -87,7 +92,7 @@ def _by_fold(by_lag: list[Rows], folds: list[Array], sizes: list[int]) -> Sums:
         first = int(folds[lag].min(initial=FOLDS - 1))
         shape = sizes[lag], int(folds[lag].max(initial=first)) + 1 - first
         values = [rows.weights, rows.weights * rows.rewards]
-        part = _summed(rows.cells, folds[lag] - first, values, shape)
+        part = _summed(rows.bundles, folds[lag] - first, values, shape)
         parts.append(part._replace(columns=part.columns + np.intp(first + lag * FOLDS)))
     return Sums(*(np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)))
 

@@ -20,8 +20,8 @@ class FoldedTable(Table):
         self.stretches = Folds(lookahead)
         self.latest = np.zeros(0, dtype=np.intp)  # codes
 
-    def add(self, of_cell: Array, batch: Digest) -> Array:
-        of_unit = super().add(of_cell, batch)
+    def add(self, of_bundle: Array, batch: Digest) -> Array:
+        of_unit = super().add(of_bundle, batch)
         for folds, sums in ((self.groups, batch.groups), (self.stretches, batch.stretches)):
             folds.add(of_unit, *sums, len(self.codes))
         return of_unit

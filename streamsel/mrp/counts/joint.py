@@ -44,7 +44,7 @@ class Joint:
         return dict(zip(self._names, self._vectors().T, strict=True))
 
     def add(self, codes: dict[str, Array], batch: Digest) -> None:
-        """`codes` has, for each mapping still scored, its code for each cell."""
+        """`codes` has, for each mapping still scored, its code for each bundle."""
         self.table.add(self._encode(codes, len(batch.lags[0].n)), batch)
 
     def absorb(

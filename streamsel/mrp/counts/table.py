@@ -32,10 +32,10 @@ class Table:
             self.endings = np.append(self.endings, np.zeros(len(codes) - len(self.endings)))
             return np.array(found, dtype=np.intp)
 
-    def add(self, of_cell: Array, batch: Digest) -> Array:
-        """Takes the code of each cell, and gives that of each unit."""
+    def add(self, of_bundle: Array, batch: Digest) -> Array:
+        """Takes the code of each bundle, and gives that of each unit."""
         self.recent = grown(self.recent, batch.slots[-1] + 1)
-        of_unit = np.concatenate((of_cell, self.recent.take(batch.slots, axis=0).ravel()))
+        of_unit = np.concatenate((of_bundle, self.recent.take(batch.slots, axis=0).ravel()))
         self._pool(of_unit, batch.lags, batch.transitions)
         self.recent[batch.slots] = of_unit.take(batch.recent)
         return of_unit

@@ -10,7 +10,7 @@ from streamsel.mrp.counts.digest import Rows, digest
 from streamsel.mrp.counts.folded import LATEST, FoldedTable
 from streamsel.mrp.counts.folds import Stretches
 from streamsel.mrp.counts.joint import Joint
-from streamsel.mrp.reader import Cells
+from streamsel.mrp.reader import Bundles
 from streamsel.mrp.states import from_json, to_json
 from streamsel.snapshots import Json
 
@@ -49,7 +49,7 @@ class Window:
         self._last_slot = -1
         self._levels = np.zeros(0)  # the lowest distinct rewards
 
-    def add(self, cells: Cells, rewards: Array, slots: Array, groups: Array) -> None:
+    def add(self, bundles: Bundles, rewards: Array, slots: Array, groups: Array) -> None:
         if not self.observations:
             self.origin = float(np.median(rewards))
         self._steps = grown(self._steps, slots.max() + 1)
@@ -57,20 +57,20 @@ class Window:
         self._advance(len(rewards), len(rewards))
         weights = self.settings.weights(times[-1] - times)
         stretches = self._stretches.of(times)
-        rows = Rows(cells.of_row, rewards - self.origin, slots, weights, groups, stretches)
-        batch = digest(rows, cells.size, self._steps, self.settings.lookahead)
+        rows = Rows(bundles.of_row, rewards - self.origin, slots, weights, groups, stretches)
+        batch = digest(rows, bundles.size, self._steps, self.settings.lookahead)
         codes = {}
         for name, table in self.tables.items():
-            of_cell, states = cells.states(name)
-            codes[name] = table.encode(states)[of_cell]
+            of_bundle, states = bundles.states(name)
+            codes[name] = table.encode(states)[of_bundle]
             table.add(codes[name], batch)
-            table.keep_latest(codes[name][cells.of_row[-LATEST:]])
+            table.keep_latest(codes[name][bundles.of_row[-LATEST:]])
         if not self.joint.is_full:
             self.joint.add(codes, batch)
         self._steps[batch.slots] = batch.steps
         self.stays += int((np.diff(slots, prepend=self._last_slot) == 0).sum())
         self._last_slot = slots[-1]
-        self._note(rows.rewards, groups, rewards, cells.absent)
+        self._note(rows.rewards, groups, rewards, bundles.absent)
         self._keep_to_limits()
         self.observations += len(rewards)
 

@@ -123,8 +123,8 @@ class HeldOut:
         variances = self._variances(moments)
         is_noisy = variances > 1e-20 * moments.overall_variance
         within = np.bincount(self._states, self._residuals**2 / self._n)[is_noisy]
-        cells = np.bincount(self._states)[is_noisy]
-        tests: list[tuple[Any, Any]] = [(within @ (1 / variances[is_noisy]), (cells - 1).sum())]
+        folds = np.bincount(self._states)[is_noisy]
+        tests: list[tuple[Any, Any]] = [(within @ (1 / variances[is_noisy]), (folds - 1).sum())]
         is_used = self.sizes > 0
         centred = self._totals - self._n * self._totals.sum() / self._n.sum()
         for sums, variance in (

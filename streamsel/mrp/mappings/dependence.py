@@ -46,11 +46,11 @@ def inflation(
 def _clustered(clusters: Array, states: Array, fitted: Array, errors: Array) -> float:
     """By each cluster's errors when it is left out, so that one odd cluster cannot buy a state."""
     size = int(states.max()) + 1
-    cells, of_row = compress(clusters * size + states, (int(clusters.max()) + 1) * size)
-    others = 1 - np.bincount(of_row) / np.bincount(states)[cells % size]
+    pairs, of_row = compress(clusters * size + states, (int(clusters.max()) + 1) * size)
+    others = 1 - np.bincount(of_row) / np.bincount(states)[pairs % size]
     pulls = np.bincount(of_row, fitted * errors) / np.maximum(others, 1e-9)
     pulls = np.where(others > 0, pulls, np.bincount(of_row, fitted**2))
-    return float((np.bincount(cells // size, pulls) ** 2).sum())
+    return float((np.bincount(pairs // size, pulls) ** 2).sum())
 
 
 def _lasting(fitted: Array, errors: Array) -> float:
