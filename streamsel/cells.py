@@ -20,6 +20,13 @@ TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 # As shares of a pass. The letters are Inspect's: correct, incorrect, partial and no answer.
 _PASSES = dict.fromkeys(("pass", "passed", "success", "correct", "ok", "c"), 1.0) | {"p": 0.5}
 _PASSES |= dict.fromkeys(("fail", "failed", "failure", "incorrect", "wrong", "i", "n"), 0.0)
+_INSPECTS = {letter: letter for letter in "cpin"}  # which are words of `_PASSES`
+_ALPHABETS = [
+    {"y": "yes", "n": "no"},
+    {"p": "pass", "f": "fail"},
+    {"t": "true", "f": "false"},
+    _INSPECTS,
+]
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/.]\d\d?[-/.](\d\d)?\d\d"
@@ -91,9 +98,25 @@ def as_number(value: Any, what: str, row: int | None = None) -> float:
     return float(value)
 
 
-def from_word(outcome: Any, passed: float) -> Any:
+def letter_of(value: Any) -> str:
+    """In lower case. Empty if the value is not a single letter."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    return text if len(text) == 1 and text.isalpha() else ""
+
+
+def alphabet_of(letters: set[str]) -> dict[str, str]:
+    """The words that a log's letters stand for: P is a pass beside F, but half of one beside C.
+
+    It is the first alphabet that has the most of them. One in common, as in M and F, is chance.
+    """
+    best = max(_ALPHABETS, key=lambda alphabet: len(letters & alphabet.keys()))
+    return best if len(letters & best.keys()) >= min(len(letters), 2) else _INSPECTS
+
+
+def from_word(outcome: Any, passed: float, alphabet: dict[str, str]) -> Any:
     """A word like PASS as `passed`, which is 1 or 0, and yes as 1. Anything else stays."""
     word = outcome.strip().lower() if isinstance(outcome, str) else ""
+    word = alphabet.get(word, word)
     if word in _PASSES:
         return _PASSES[word] if passed else 1 - _PASSES[word]
     return TRUTHS.get(word, outcome)

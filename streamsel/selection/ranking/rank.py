@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsel import checks, frames
 from streamsel.arrays import Array, combine
-from streamsel.cells import canonical, from_word
+from streamsel.cells import alphabet_of, canonical, from_word, letter_of
 from streamsel.frames import Frame
 from streamsel.selection.ranking.gaps import Design
 from streamsel.selection.ranking.log import LogInMemory, Rows, keys_of
@@ -40,7 +40,8 @@ def rank(
         A data frame, a dict of columns or a list of dicts.
     candidate, reward, loss
         Its columns. Several for the candidate make tuples. A missing outcome is a lost trial.
-        An outcome may be a word like yes or PASS; a pass is good under either name.
+        An outcome may be a word like yes or PASS, or a letter of Y/N, T/F, P/F or C/P/I/N. A pass
+        is good under either name.
     item
         Pairs the candidates on the test items that they share. An item's repeats count as one.
     unit
@@ -69,7 +70,9 @@ def rank(
     frame = _frame(log)
     cells = frame.column(outcome)
     if frames.as_array(cells).dtype.kind in "OUT":
-        cells = [from_word(cell, passed=loss is None) for cell in frames.as_list(cells)]
+        cells = frames.as_list(cells)
+        alphabet = alphabet_of(set(map(letter_of, cells)) - {""})
+        cells = [from_word(cell, passed=loss is None, alphabet=alphabet) for cell in cells]
     losses = frames.numbers(repr(outcome), cells, compared=False)
     length = len(losses)
     if not (np.abs(np.nan_to_num(losses, posinf=np.inf)) <= frames.LARGEST_REWARD).all():
