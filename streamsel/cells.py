@@ -5,7 +5,7 @@ import hashlib
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ _DATE = re.compile(
     rf"|\d\d?[- ]{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ t,].*)?",
     re.IGNORECASE,
 )
+PACKED_DAY = re.compile(r"(19|20|21)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
+_EPOCH_SECONDS = 1e8, 4e9  # the years 1973 to 2096
+EPOCH_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+_SECONDS_A_DAY = 86_400
 ID_WORDS = {"id", "uuid", "guid", "key", "unnamed"}
 ITEM_WORDS = {"item", "question", "qid", "task", "case", "problem", "doc", "example"}
 TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "day", "week", "month", "t"}
@@ -172,3 +176,28 @@ def is_date(value: Any) -> bool:
     if isinstance(value, str):
         return bool(_DATE.fullmatch(value.strip()))
     return isinstance(value, datetime.date | np.datetime64)
+
+
+def unit_by_size(number: float) -> str | None:
+    """The one of `EPOCH_UNITS` in which it is a time from 1973 to 2096, counted from 1970."""
+    first, last = _EPOCH_SECONDS
+    return next((unit for unit, n in EPOCH_UNITS.items() if first <= number / n <= last), None)
+
+
+def epoch_unit(times: Iterable[Any], first: float) -> str | None:
+    """Of a column of times, the first of which is that number, if they count from 1970.
+
+    Dates like 2024013114 are of the same size, and do not.
+    """
+    if all(PACKED_DAY.match(str(time).strip()) for time in times):
+        return None
+    return unit_by_size(first)
+
+
+def epoch_midnights(times: Array, unit: str) -> Array:
+    """The start of each one's day in UTC, in seconds. NaN for those not from 1973 to 2096."""
+    seconds = times / EPOCH_UNITS[unit]
+    first, last = _EPOCH_SECONDS
+    seconds = np.where((seconds < first) | (seconds > last), np.nan, seconds)
+    midnights: Array = seconds - seconds % _SECONDS_A_DAY
+    return midnights

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamsel import checks, frames
 from streamsel.arrays import Array
+from streamsel.cells import Column, epoch_midnights, epoch_unit
 from streamsel.frames import Frame
 
 # Each in days or in months, with the offset that makes a week start on a Monday.
@@ -54,7 +55,8 @@ def periods(
     log
         A data frame or a dict of columns, with a row for each purchase, in any order.
     trajectory, time, amount
-        Its columns. Times are dates, ISO 8601 texts or numbers like 20240131.
+        Its columns. Times are dates, ISO 8601 texts or numbers like 20240131. They may also count
+        from 1970, in seconds down to nanoseconds: their days are then those of UTC.
     period
         "day", "week", "month", "quarter" or "year". One that the log stops in is left out.
     half_life
@@ -168,11 +170,38 @@ def _days(name: str, values: Any, length: int) -> Array:
         values = values.dt.replace_time_zone(None)
     days = frames.as_array(values)
     if days.dtype.kind != "M":
-        codes, levels = frames.labels(name, values, length)
-        try:
-            days = np.array([None if v is None else as_day(v) for v in levels], "M8[D]")[codes]
-        except ValueError as error:
-            raise ValueError(f"{name!r} must hold dates like 2024-01-31: {error}") from None
-    if np.isnat(days).any():
-        raise ValueError(f"{name!r} is missing in row {np.isnat(days).argmax()}")
+        times = frames.labels(name, values, length)
+        _check_given(name, np.array([level is None for level in times.levels])[times.codes])
+        days = _read_days(name, times)
+    _check_given(name, np.isnat(days))
     return days.astype("M8[D]")
+
+
+def _check_given(name: str, is_missing: Array) -> None:
+    if is_missing.any():
+        raise ValueError(f"{name!r} is missing in row {is_missing.argmax()}")
+
+
+def _read_days(name: str, times: Column) -> Array:
+    """Of texts, numbers and objects."""
+    codes, levels = times
+    if unit := epoch_unit(levels, _number(levels[codes[0]])):
+        midnights = epoch_midnights(np.array([*map(_number, levels)]), unit)
+        if (is_outside := np.isnan(midnights)[codes]).any():
+            raise ValueError(
+                f"{name!r} in row {is_outside.argmax()} is no time from 1973 to 2096 in {unit} "
+                "since 1970, as the first row's is"
+            )
+        return midnights.astype("M8[s]")[codes]
+    try:
+        return np.array([*map(as_day, levels)], "M8[D]")[codes]
+    except ValueError as error:
+        raise ValueError(f"{name!r} must hold dates like 2024-01-31: {error}") from None
+
+
+def _number(value: Any) -> float:
+    """NaN if it is none."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan

@@ -37,3 +37,38 @@ def test_letters_of_no_one_alphabet_are_refused(tmp_path, letters):
         ss.rank(log, candidate="model", reward="ok")
     options = "--candidate", "model", "--reward", "ok"
     assert run(tmp_path, "select", as_csv(log.columns, rows), *options).exit_code == 2
+
+
+def periods(times):
+    log = {"who": ["a"] * len(times), "at": times, "paid": range(len(times))}
+    table = ss.periods(log, trajectory="who", time="at", amount="paid", period="day")
+    return {name: column.tolist() for name, column in table.items()}
+
+
+@pytest.mark.parametrize("spell", [int, float, str])
+@pytest.mark.parametrize("size", [1, 10**3, 10**6, 10**9])
+def test_periods_reads_times_since_1970(size, spell):
+    # In milliseconds, the first is also ISO 8601 for a day in 1701. The others straddle a midnight.
+    seconds = [1_701_011_200, 1_701_215_999, 1_701_216_000]
+    dated = periods(["2023-11-26", "2023-11-28", "2023-11-29"])
+    assert periods([spell(each * size) for each in seconds]) == dated
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ([2024013114, 2024020114], "must hold dates"),
+        ([17, 365], "must hold dates"),
+        ([1_704_067_200, 0], "row 1 is no time from 1973 to 2096 in seconds"),
+        ([1_704_067_200, 1_704_067_200_000], "row 1 is no time"),
+        ([1_704_067_200, "soon"], "row 1 is no time"),
+        ([None, 1_704_067_200], "missing in row 0"),
+    ],
+)
+def test_other_numbers_are_refused_as_times(tmp_path, times, cause):
+    with pytest.raises(ValueError, match=cause):
+        periods(times)
+    content = as_csv(["who", "at", "paid"], [("a", time, 1) for time in times])
+    options = "--trajectory", "who", "--time", "at", "--reward", "paid", "--period", "day"
+    result = run(tmp_path, "score", content, *options)
+    assert (result.exit_code, "column 'at'" in result.stderr) == (2, True)

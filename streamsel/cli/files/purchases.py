@@ -11,7 +11,6 @@ from streamsel import Model
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.step_log import StepLog
-from streamsel.cli.files.times import SECONDS_A_DAY
 from streamsel.mrp import periods
 
 _ROWS_AT_ONCE = 100_000
@@ -64,7 +63,7 @@ class PurchaseLog:
 
 
 def _days(seconds: Array) -> Array:
-    days: Array = (seconds // SECONDS_A_DAY).astype(np.int64).astype("M8[D]")
+    days: Array = seconds.astype(np.int64).astype("M8[s]").astype("M8[D]")
     return days
 
 

@@ -1,18 +1,17 @@
 """Cells as moments, in seconds or in the column's own numbers."""
 
 import re
-from collections.abc import Sequence
 from datetime import UTC, datetime, time
 from typing import Any
 
 import numpy as np
 
 from streamsel.arrays import Array
+from streamsel.cells import PACKED_DAY, epoch_midnights, epoch_unit
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.numbers import Numbers, is_missing, readings
 from streamsel.cli.files.sheet import Cells
 
-_PACKED_DAY = re.compile(r"(19|20|21)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _DAYS = [
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -32,9 +31,6 @@ _DAYS = [
 ]
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 _ISO = ""
-_EPOCH_SECONDS = 1e8, 4e9  # the years 1973 to 2096
-_EPOCH_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
-SECONDS_A_DAY = 86_400
 
 
 class Times:
@@ -58,7 +54,8 @@ class Times:
             is_dated = self._form or self._as_days or all(map(_is_packed_day, cells.values))
             self._numeric = not is_dated and bool(readings(cells.values[0]))
             if self._as_days and not self._given:
-                self.epoch_unit = _epoch_unit(cells.values)
+                first = max(readings(cells.values[0]).values(), default=0)
+                self.epoch_unit = epoch_unit(cells.values, first)
         if self.epoch_unit:
             return self._epoch_days(cells, self.epoch_unit)
         if self._numeric:
@@ -73,12 +70,10 @@ class Times:
         return np.array([known[text] for text in texts])
 
     def _epoch_days(self, cells: Cells, unit: str) -> Array:
-        seconds = self._numbers(cells) / _EPOCH_UNITS[unit]
-        first, last = _EPOCH_SECONDS
-        if (is_outside := (seconds < first) | (seconds > last)).any():
+        days = epoch_midnights(self._numbers(cells), unit)
+        if (is_outside := np.isnan(days)).any():
             cause = f"is no time from 1973 to 2096 in {unit} since 1970, as the first row's is"
             raise cells.error(int(is_outside.argmax()), cause)
-        days: Array = seconds - seconds % SECONDS_A_DAY
         return days
 
     def _seconds(self, cells: Cells, place: int, text: str) -> float:
@@ -97,15 +92,6 @@ class Times:
         if zoned != self._zoned:
             raise cells.error(place, f"has {'a' if zoned else 'no'} time zone, unlike earlier rows")
         return (moment if zoned else moment.replace(tzinfo=UTC)).timestamp()
-
-
-def _epoch_unit(values: Sequence[Any]) -> str | None:
-    """None for dates, also for those like 2024013114, which are of the same size."""
-    if all(_PACKED_DAY.match(str(value).strip()) for value in values):
-        return None
-    number = max(readings(values[0]).values(), default=0)
-    first, last = _EPOCH_SECONDS
-    return next((unit for unit, n in _EPOCH_UNITS.items() if first <= number / n <= last), None)
 
 
 def _form_of(cells: Cells, texts: list[str]) -> str:
@@ -145,4 +131,4 @@ class RoughTimes:
 
 
 def _is_packed_day(value: Any) -> bool:
-    return bool(_PACKED_DAY.fullmatch(str(value).strip()))
+    return bool(PACKED_DAY.fullmatch(str(value).strip()))

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamsel.arrays import Array
-from streamsel.cells import ID_WORDS, ITEM_WORDS, TIME_WORDS, as_label, is_date, words_of
+from streamsel.cells import (
+    EPOCH_UNITS,
+    ID_WORDS,
+    ITEM_WORDS,
+    TIME_WORDS,
+    as_label,
+    is_date,
+    unit_by_size,
+    words_of,
+)
 
 CELLS_SEEN = 5000
 _MOST_SUSPECTS = 8
@@ -17,7 +26,7 @@ _KEY_WORDS = ID_WORDS | _UNIT_WORDS | ITEM_WORDS | {"test", "sample"}
 _PERIOD_WORDS = TIME_WORDS | {"hour", "period", "phase", "stage"}
 _FILLER_WORDS = ID_WORDS | {"at", "created", "number", "no", "index", "name"}
 _AMOUNT_WORDS = {"tokens", "ms", "seconds", "latency", "cost", "length", "score", "duration"}
-_EPOCH_SECONDS = 1e9, 2.2e9  # the years 2001 to 2039
+_LIKELY_SECONDS = 1e9, 2.2e9  # the years 2001 to 2039
 
 
 class Suspect(NamedTuple):
@@ -72,8 +81,12 @@ def suspect(name: str, values: Sequence[Any]) -> Suspect | None:
 
 
 def _are_epochs(numbers: Array) -> bool:
-    first, last = _EPOCH_SECONDS
-    return any(first < numbers.min() / 1000**n <= numbers.max() / 1000**n < last for n in range(4))
+    """Nobody said that these are times, and long ids are of their size, so fewer years count."""
+    if (unit := unit_by_size(numbers.min())) is None:
+        return False
+    seconds = numbers / EPOCH_UNITS[unit]
+    first, last = _LIKELY_SECONDS
+    return bool(first < seconds.min() and seconds.max() < last)
 
 
 def _are_keys(numbers: Array) -> bool:
