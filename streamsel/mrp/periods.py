@@ -9,6 +9,7 @@ from streamsel import checks, frames
 from streamsel.arrays import Array
 from streamsel.cells import Column, epoch_midnights, epoch_unit
 from streamsel.frames import Frame
+from streamsel.mrp.head_start import factors_by_age
 
 # Each in days or in months, with the offset that makes a week start on a Monday.
 PERIODS = {
@@ -48,7 +49,8 @@ def periods(
     in time order, and of the same kind as `log`. A row has the `trajectory`, the first day of the
     `period`, and the `amount` spent in it. From earlier periods only, it has the `recency` (periods
     since the last purchase), the `frequency` (purchases), the `money` spent, and the
-    `fading_spend`, in which older purchases count less.
+    `fading_spend`, in which older purchases count less. Where customers keep buying, that is scaled
+    up for new ones, whose sum has had less time to grow.
 
     Parameters
     ----------
@@ -81,8 +83,13 @@ def periods(
     days = _days(time, frame.column(time), len(amounts))
     purchases = Purchases(keys.codes, period_of(days, period), amounts)
     whole = last_period(np.unique(days), period)
-    last = int(purchases.periods.max()) if upcoming else whole
-    rows = unrolled(purchases, last, half_life, upcoming)
+    first = int(purchases.periods.min())
+    final = int(purchases.periods.max())
+    rows = unrolled(purchases, whole, half_life, upcoming=False)
+    factors = factors_by_age([rows], final + 1 - first, half_life)
+    if upcoming:
+        rows = unrolled(purchases, final, half_life, upcoming=True)
+    rows["fading_spend"] *= factors[rows.pop("age")]
     customers = np.fromiter(keys.levels, object, len(keys.levels))[rows.pop("customer")]
     if set(map(type, keys.levels)) == {int} and max(map(abs, keys.levels)) < 2**63:
         customers = customers.astype(np.int64)
@@ -124,7 +131,10 @@ def last_period(days: Array, period: str) -> int:
 
 
 def unrolled(purchases: Purchases, last: int, half_life: float, upcoming: bool) -> dict[str, Array]:
-    """The table's columns for the periods up to `last`, or for the one after it if `upcoming`."""
+    """The columns for the periods up to `last`, or for the one after it if `upcoming`.
+
+    `fading_spend` is still to be scaled by `age`.
+    """
     order = np.argsort(purchases.periods, kind="stable")
     customers, when, amounts = (part[order] for part in purchases)
     size = int(customers.max()) + 1
@@ -145,14 +155,16 @@ def unrolled(purchases: Purchases, last: int, half_life: float, upcoming: bool) 
             known = np.flatnonzero(first < now)
             # Rounded, so that cents which add up to 25 reach the edge 25.
             past = now - latest[known], frequency[known], money[known].round(9), fading[known]
-            parts.append((known, np.full(len(known), now), *past, spent[known].round(9)))
+            parts.append(
+                (known, np.full(len(known), now), now - first[known], *past, spent[known].round(9))
+            )
         buyers = customers[start:end][amounts[start:end] >= 0]  # a refund is no purchase
         latest[buyers] = now
         np.add.at(frequency, buyers, 1)
         money += spent
         fading = fading * 0.5 ** (1 / half_life) + spent
     columns = map(np.concatenate, zip(*parts, strict=True))
-    return dict(zip(("customer", "period", *FEATURES, "amount"), columns, strict=True))
+    return dict(zip(("customer", "period", "age", *FEATURES, "amount"), columns, strict=True))
 
 
 def as_day(value: Any) -> datetime.date:

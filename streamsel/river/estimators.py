@@ -84,7 +84,7 @@ class _Champion(base.Estimator):
     ) -> None:
         if not (isinstance(models, list | tuple) or callable(models)):
             raise TypeError(
-                "models must be a list or a factory(index); river cannot clone an iterator"
+                f"models must be a list or a factory(index), not a {type(models).__name__}"
             )
         if not models and champion is None:
             raise ValueError("there are no models to select from")

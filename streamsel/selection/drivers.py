@@ -5,6 +5,7 @@ exit leaves behind come with the next call.
 """
 
 import contextlib
+import inspect
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -81,6 +82,8 @@ class Driver:
     def run(
         self, loss: Any, reward: Any, executor: "Executor | None", concurrency: int | None
     ) -> Events:
+        if inspect.iscoroutinefunction(loss or reward):
+            raise TypeError("for an async function, use `await Selector(...).arun(...)`")
         evaluate = self._retries.around(self._begin(loss, reward))
         if executor is None:
             if concurrency is not None:
@@ -196,6 +199,8 @@ class Driver:
                 return
             if self._retries.catch:
                 self._outage.note_outcome(trial)
+            if value is None:
+                raise ValueError("the function returned None: it must return the trial's outcome")
             read = self._state.scale.read
             outcome = read(None, value) if self._is_reward else read(value, None)
         except BaseException:

@@ -118,3 +118,24 @@ def test_a_period_that_the_log_stops_in_is_left_out():
     table = ss.periods(log, **PURCHASES)
     assert ss.periods(log, **PURCHASES, upcoming=True).frequency.tolist() == [55]
     assert (table.paid.tolist(), table.frequency.tolist()) == ([29], [16])
+
+
+@pytest.mark.parametrize("months", [6, 24])
+def test_customers_who_buy_at_a_steady_rate_are_not_overvalued(months):
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(2, 2, 1000)
+    who = np.repeat(np.arange(1000), rng.poisson(rates * months))
+    month = np.datetime64("2020-01") + rng.integers(months, size=len(who))
+    log = {"who": who, "day": month.astype("M8[D]"), "paid": np.full(len(who), 10)}
+    columns = {"trajectory": "who", "time": "day", "amount": "paid"}
+    table = ss.periods(log, **columns)
+    features = ["recency", "frequency", "money", "fading_spend"]
+    tree = ss.discover(table, "paid", features, trajectory="who")
+    scorer = ss.MRPScorer({"tree": tree})
+    scorer.update_many(table, "paid", "who")
+    values = scorer.model().values(1, horizon=12)
+    now = ss.periods(log, **columns, upcoming=True)
+    rows = (dict(zip(now, row, strict=True)) for row in zip(*now.values(), strict=True))
+    assert np.mean([values[tree(row)] for row in rows]) == pytest.approx(
+        120 * rates.mean(), rel=0.08
+    )

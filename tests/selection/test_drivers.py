@@ -121,3 +121,13 @@ def test_run_says_when_open_trials_block_it():
     with pytest.raises(RuntimeError, match="1 trials asked for earlier"):
         selector.run(loss=own_value)
     assert selector.spent == 1
+
+
+def test_a_function_that_is_async_or_returns_nothing_is_named():
+    async def later(trial):
+        return 1
+
+    with pytest.raises(TypeError, match="arun"):
+        ss.select([1, 2], reward=later, budget=5)
+    with pytest.raises(ValueError, match="returned None"):
+        ss.select([1, 2], reward=lambda trial: None, budget=5)

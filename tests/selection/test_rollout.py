@@ -165,6 +165,13 @@ def test_a_bad_outcome_changes_nothing():
     assert rollout.snapshot() == before
 
 
+def test_a_guardrail_that_is_never_told_is_named(caplog):
+    rollout = ss.Rollout("live", ["new"], guardrails={"ms": 1})
+    for user in range(3000):
+        rollout.tell(rollout.route(user), reward=1, metrics={"millis": 5})
+    assert caplog.text.count("no metric 'ms'") == 1
+
+
 @dataclass
 class Model:
     name: str

@@ -188,6 +188,8 @@ def _scored(
         labels = None if request.period else list(filter(request.is_category, features))
         mappings, judge, found = scoring.discover(log, features, labels, new_scorer, request.seed)
         notes += found
+        if settings.trajectory and not request.period and len(mappings) == 1:
+            notes.append("if each row is a purchase, give --time COL --period month")
         scorer = new_scorer(mappings)
     else:
         scorer = settings.build()

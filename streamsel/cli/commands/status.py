@@ -8,6 +8,7 @@ import click
 
 from streamsel.cli.commands import options
 from streamsel.cli.output import rollout_view, terminal, views
+from streamsel.service.server import database
 from streamsel.service.server.store import read_status
 from streamsel.snapshots import Json
 
@@ -29,6 +30,9 @@ def status(
         raise click.UsageError("name the state folder")
     if not watch:
         _show(read_status(folder), as_json, report)
+        if not as_json and (mark := folder / database.MARK).exists():
+            terminal.say()
+            terminal.say(f"The daemon last wrote at {views.moment(mark.stat().st_mtime)} UTC.")
         return
     shown = None
     with contextlib.suppress(KeyboardInterrupt):

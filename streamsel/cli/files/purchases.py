@@ -12,6 +12,7 @@ from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.step_log import StepLog
 from streamsel.mrp import periods
+from streamsel.mrp.head_start import factors_by_age
 
 _ROWS_AT_ONCE = 100_000
 
@@ -33,8 +34,15 @@ class PurchaseLog:
         self._at_once = max(_ROWS_AT_ONCE // (self._last - first), 1)
         self._final = final
         self.is_cut_short = self._last < final
+        tables = (rows for _, rows in self._unrolled(upcoming=False))
+        self._factors = factors_by_age(tables, final + 1 - first, periods.HALF_LIFE)
 
     def _rows(self, upcoming: bool) -> Iterator[tuple[list[Any], dict[str, Array]]]:
+        for keys, rows in self._unrolled(upcoming):
+            rows["fading_spend"] *= self._factors[rows["age"]]
+            yield keys, rows
+
+    def _unrolled(self, upcoming: bool) -> Iterator[tuple[list[Any], dict[str, Array]]]:
         for keys, customers, times, amounts in self._log.whole_trajectories(self._at_once):
             when = periods.period_of(_days(times), self._period)
             purchases = periods.Purchases(customers, when, amounts)

@@ -62,6 +62,10 @@ def selector(title: str, state: Json) -> Section:
         interval = state["reward_interval"] or state["interval"]
         lines.append(f"{measure.title()}: {estimate(state[measure], interval)}")
     lines.append(f"Trials: {state['spent']:,}{budget}, {stage} ({state['strategy']})")
+    if state.get("pending"):
+        lines.append(
+            f"Out: {state['pending']:,} trials. Later outcomes wait for them, until trial_timeout."
+        )
     if state.get("cost"):
         lines.append(f"Cost: {state['cost']:,.6g}")
     if state["strategy"] == "sift" and "contenders" in state:

@@ -110,6 +110,9 @@ class Traffic:
             for row in stretch.rows:
                 if row.values[LOSS] is None and row.index in self.records:
                     self.records[row.index].lost += sign
+        elif not stretch.number and all(row.values[metric] is None for row in stretch.rows):
+            name, _ = self.settings.guardrails[metric - 1]
+            log.warning("the first visits had no metric %r: nothing is promoted without it", name)
         self.duels.count(stretch, metric, sign)
 
     def judge(self, time: float) -> None:
