@@ -64,3 +64,42 @@ def test_a_column_of_ids_is_not_memorised(names):
     columns = {"id": rng.integers(names, size=1000).astype(str)}
     for rewards in (rng.normal(size=1000), rng.integers(2, size=1000)):
         assert ss.discover(columns, rewards).spec == {}
+
+
+def split(feature, then=None, otherwise=None, **test):
+    return {"feature": feature, **test, "then": then or {}, "else": otherwise or {}}
+
+
+def test_the_conditions_on_a_label_are_merged():
+    chosen = split("c", None, split("c", among=["AS"]), among=["HA"])
+    rest = split("c", chosen, among=["AS", "HA", "VX"])
+    tree = ss.Tree(split("c", None, rest, among=["9E", "EV"]))
+    assert [tree.describe(tree({"c": c})) for c in ("EV", "HA", "AS", "VX", "UA", None)] == [
+        "c in (9E, EV)",
+        "c = HA",
+        "c = AS",
+        "c = VX",
+        "c not in (9E, EV, AS, HA, VX)",
+        "c missing",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "row", "words"),
+    [
+        (split("c", split("c", among=["1", 3]), among=[1, 2]), {"c": 1}, "c = 1"),
+        (split("c", None, split("c", among=["1"]), among=[1]), {"c": 2}, "c != 1"),
+        (split("c", split("c", among=["a"]), has="label"), {"c": "a"}, "c = a"),
+        (split("c", has="label"), {"c": "a"}, "any c"),
+        (split("x", split("x", below=9), below=5), {"x": 1}, "x < 5"),
+        (split("c", split("x", below=5), among=["a"]), {"c": "a", "x": 1}, "x < 5, c = a"),
+        (
+            split("c", split("c", among=[0]), among=list(range(11))),
+            {"c": 1},
+            "c in (1, 2, 3, 4, 5, 6, 7, 8 and 2 more)",
+        ),
+    ],
+)
+def test_a_state_has_one_condition_for_each_feature(spec, row, words):
+    tree = ss.Tree(spec)
+    assert tree.describe(tree(row)) == words

@@ -77,9 +77,9 @@ def discover(
     --------
     >>> columns = {"x": [1, 2, 3, 4] * 50, "kind": ["a"] * 100 + ["b"] * 100}
     >>> print(discover(columns, [0] * 100 + [0, 0, 1, 1] * 25))
-    0: kind in (a)
-    1: x < 3, kind not in (a)
-    2: x >= 3, kind not in (a)
+    0: kind = a
+    1: x < 3, kind != a
+    2: x >= 3, kind != a
     """
     checks.whole("max_states", max_states)
     sample = Sample(observations, rewards, trajectory, time)

@@ -1,6 +1,5 @@
 """A mapping made of splits, each on one feature. It is what `discover` finds."""
 
-import itertools
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -121,23 +120,24 @@ class Tree(FeatureMapping):
         return leaves, states
 
     def describe(self, state: Any) -> str:
+        """A state in words, with the conditions on each feature merged into one."""
         ranges: dict[str, list[float]] = {}
-        words = []
+        tests: dict[str, _Path] = {}  # of labels
+        missing = {}
         for split, branch in self._paths[state]:
             if branch == _MISSING or (split.kind == "has" and branch == _ELSE):
-                words.append(f"{split.feature} missing")
-            elif split.kind == "among":
-                values = ", ".join(map(str, itertools.islice(split.value, _VALUES_SHOWN)))
-                if (more := len(split.value) - _VALUES_SHOWN) > 0:
-                    values += f" and {more:,} more"
-                relation = "in" if branch == _THEN else "not in"
-                words.append(f"{split.feature} {relation} ({values})")
-            else:
+                missing[split.feature] = f"{split.feature} missing"
+            elif split.is_ordered:
                 ends = ranges.setdefault(split.feature, [-math.inf, math.inf])
-                if split.kind == "below":
-                    ends[1 if branch == _THEN else 0] = split.value
+                if split.kind == "below" and branch == _THEN:
+                    ends[1] = min(ends[1], split.value)
+                elif split.kind == "below":
+                    ends[0] = max(ends[0], split.value)
+            else:
+                tests.setdefault(split.feature, []).append((split, branch))
         bounds = [describe_range(name, *ends) for name, ends in ranges.items()]
-        return ", ".join([*bounds, *words]) or "all"
+        labels = [_describe_labels(name, path) for name, path in tests.items()]
+        return ", ".join([*bounds, *labels, *missing.values()]) or "all"
 
     @property
     def spec(self) -> Json:
@@ -145,6 +145,28 @@ class Tree(FeatureMapping):
 
     def __str__(self) -> str:
         return "\n".join(f"{state}: {self.describe(state)}" for state in range(self.leaves))
+
+
+def _describe_labels(feature: str, path: _Path) -> str:
+    """The labels that take this path, or else the only ones that do not."""
+    tests = [(split, branch) for split, branch in path if split.kind == "among"]
+    if not tests:
+        return f"any {feature}"
+    named: dict[str, Any] = {}
+    for split, _ in tests:
+        for label in split.value:
+            named.setdefault(spelling(label), label)
+    labels = list(named.values())
+    is_listed = any(branch == _THEN for _, branch in tests)
+    if is_listed:
+        for split, branch in tests:
+            labels = [label for label in labels if split.branch(label) == branch]
+    if len(labels) == 1:
+        return f"{feature} {'=' if is_listed else '!='} {labels[0]}"
+    shown = ", ".join(map(str, labels[:_VALUES_SHOWN]))
+    if (more := len(labels) - _VALUES_SHOWN) > 0:
+        shown += f" and {more:,} more"
+    return f"{feature} {'in' if is_listed else 'not in'} ({shown})"
 
 
 def _route(node: _Split | int, rows: Array, columns: Columns) -> Iterator[tuple[int, Array]]:
