@@ -43,6 +43,13 @@ class HeldOut:
         predicted = self.predict(self.codes[self._states], self._folds)
         return np.bincount(self._folds, self._n * predicted * (predicted - 2 * self._means), FOLDS)
 
+    def centred_losses(self) -> Array:
+        """The same, if each fold's mean error were taken off its errors."""
+        predicted = self.predict(self.codes[self._states], self._folds)
+        errors = np.bincount(self._folds, self._totals - self._n * predicted, FOLDS)
+        losses: Array = self.losses() - ratio(errors**2, self.sizes)
+        return losses
+
     def predict(self, codes: Array, folds: Array) -> Array:
         """The reward of these states in these folds, going by the other folds."""
         # What lasts into the next stretch must not count as foresight.

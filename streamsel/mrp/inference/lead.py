@@ -9,6 +9,7 @@ import numpy as np
 from streamsel.arrays import Array, ratio
 from streamsel.mrp.counts.folds import FOLDS
 from streamsel.mrp.counts.window import Window
+from streamsel.mrp.inference.aggregation import Aggregation
 from streamsel.mrp.inference.folding import Folding
 from streamsel.mrp.inference.held_out import FEWEST_FOLDS, HeldOut
 
@@ -35,8 +36,11 @@ class Lead:
         The names of the best mapping and of its closest rival, which is None if it has none.
     gap, standard_error
         How much higher the rival's mse is on held-out observations, and the error of that.
+        It leaves out the price of states, so it is negative if the rival fits better.
     clear, verdict
         Whether it is clearly ahead of every rival, and the same as "clear" or "undecided".
+    reason
+        Why it is not clear, in words for people to read. None if it is clear.
 
     Examples
     --------
@@ -55,6 +59,7 @@ class Lead:
     gap: float
     standard_error: float
     clear: bool
+    reason: str | None = None
 
     @property
     def verdict(self) -> str:
@@ -64,7 +69,9 @@ class Lead:
         if self.rival is None:
             return f"{self.best} has no rival"
         words = "is clearly ahead of" if self.clear else "is undecided against"
-        return f"{self.best} {words} {self.rival} (gap {self.gap:.3g} ± {self.standard_error:.3g})"
+        gap = f"gap {self.gap:.3g} ± {self.standard_error:.3g}"
+        why = f": {self.reason}" if self.reason else ""
+        return f"{self.best} {words} {self.rival} ({gap}){why}"
 
 
 class _Tested(NamedTuple):
@@ -93,26 +100,88 @@ def leads(window: Window, folding: Folding, best: str, rivals: list[str]) -> lis
     # Stretches come first. The gap that is reported is the last: on groups, if there are enough.
     kinds = [True, False] if folding.has_groups else [True]
     ours = [_Tested.of(folding.held_out(best, is_time)) for is_time in kinds]
-    rounding = 1e-13 * window.tables[best].lags[0].overall_variance
     found = []
     for rival in rivals:
         theirs = [_Tested.of(folding.held_out(rival, is_time)) for is_time in kinds]
         row_error = _row_error(window, codes, best, rival)
-        gaps = [_gap(*pair, row_error) for pair in zip(ours, theirs, strict=True)]
-        is_clear = window.folded >= _FEWEST_OBSERVATIONS and all(
-            gap.size > _bound(window.folded, gap) + rounding for gap in gaps
-        )
-        if is_clear and not folding.has_groups:
-            is_clear = _holds_in_each(folding, best, rival, rounding)
-        if is_clear:
-            usual = max(_earlier_error(gaps[0]), row_error)
-            our_errors = _latest_errors(window, best, ours[-1])
-            lately = _latest_errors(window, rival, theirs[-1]) - our_errors
-            row_spread = usual * math.sqrt(ours[0].held_out.sizes.sum())
-            has_turned = _has_turned(lately, gaps[-1].size, row_spread)
-            is_clear = not (has_turned or _has_faded(gaps[0], usual))
-        found.append(Lead(best, rival, gaps[-1].size, gaps[-1].error, is_clear))
+        contest = _Contest(window, folding, (best, rival), ours, theirs, row_error)
+        gap = contest.gaps[-1]
+        reason = contest.doubt()
+        found.append(Lead(best, rival, gap.size, gap.error, reason is None, reason))
     return found
+
+
+class _Contest:
+    """The best mapping against one rival. The lists have an entry for each kind of fold."""
+
+    def __init__(
+        self,
+        window: Window,
+        folding: Folding,
+        names: tuple[str, str],
+        ours: list[_Tested],
+        theirs: list[_Tested],
+        row_error: float,
+    ) -> None:
+        self._window = window
+        self._folding = folding
+        self._best, self._rival = names
+        self._ours = ours
+        self._theirs = theirs
+        self._row_error = row_error
+        self._rounding = 1e-13 * window.tables[self._best].lags[0].overall_variance
+        self.gaps = [_gap(*pair, row_error) for pair in zip(ours, theirs, strict=True)]
+
+    def doubt(self) -> str | None:
+        """The first reason why the lead is not clear."""
+        gap = self.gaps[-1]
+        if self._window.folded < _FEWEST_OBSERVATIONS:
+            return f"there are fewer than {_FEWEST_OBSERVATIONS} observations to test on"
+        if abs(gap.size) <= self._rounding:
+            return "they fit alike"
+        if gap.size < 0:
+            return "the best mapping does not predict better"
+        if not self._passes(gap):
+            return "the gap could still be chance"
+        if self._folding.has_groups:
+            if not (self._passes(self.gaps[0]) or self._holds_at_each_time()):
+                return "the gap holds across trajectories, but could be due to the times seen"
+        elif not _holds_in_each(self._folding, self._best, self._rival, self._rounding):
+            return "there are few trajectories, and the gap does not hold in each"
+        return self._recent_doubt()
+
+    def _passes(self, gap: _Gap) -> bool:
+        return gap.size > _bound(self._window.folded, gap) + self._rounding
+
+    def _holds_at_each_time(self) -> bool:
+        """Whether the best splits the rival's states in a way that pays within every stretch.
+
+        A level that all trajectories share cannot explain that, however long it lasts. So the
+        gap's error need only allow for how long the gap's own swings last.
+        """
+        if not Aggregation(self._window).refines(self._best, self._rival):
+            return False
+        ours = self._ours[0].held_out
+        gains = self._theirs[0].held_out.centred_losses() - ours.centred_losses()
+        whole = np.flatnonzero(ours.sizes)[:-1]  # the very last may have just begun
+        if not (gains[whole] > self._rounding * ours.sizes[whole]).all():
+            return False
+        gap = self.gaps[0]
+        swings = (gap.parts - gap.shares * gap.size)[gap.shares > 0]
+        persistence = float(ratio(swings[1:] @ swings[:-1], swings @ swings))
+        error = _fold_error(swings, ours.effective_folds, persistence)
+        return self._passes(gap._replace(error=max(error, self._row_error)))
+
+    def _recent_doubt(self) -> str | None:
+        usual = max(_earlier_error(self.gaps[0]), self._row_error)
+        our_errors = _latest_errors(self._window, self._best, self._ours[-1])
+        lately = _latest_errors(self._window, self._rival, self._theirs[-1]) - our_errors
+        row_spread = usual * math.sqrt(self._ours[0].held_out.sizes.sum())
+        if _has_turned(lately, self.gaps[-1].size, row_spread):
+            return "the rival does better on the latest observations"
+        if _has_faded(self.gaps[0], usual):
+            return "the gap has faded lately"
+        return None
 
 
 def _gap(ours: _Tested, theirs: _Tested, row_error: float) -> _Gap:
@@ -120,14 +189,20 @@ def _gap(ours: _Tested, theirs: _Tested, row_error: float) -> _Gap:
     shares = ratio(held_out.weights, held_out.weights.sum())
     parts = shares * _by_fold(ours, theirs)
     size = float(parts.sum())
-    folds = max(held_out.effective_folds, 2)
-    variance = float(((parts - shares * size) ** 2).sum()) * folds / (folds - 1)
-    if held_out.is_time:  # errors that outlast a stretch make the stretches worth fewer
+    persistence = 0.0
+    if held_out.is_time:
         beyond_chance = held_out.residual_persistence() - _PERSISTENCE_BY_CHANCE
-        persistence = min(max(_PERSISTENCE_UNSEEN * beyond_chance, 0), _MOST_PERSISTENCE)
-        variance *= (1 + persistence) / (1 - persistence)
-    error = max(math.sqrt(variance), row_error)
-    return _Gap(size, error, parts, shares, held_out.effective_folds - 1)
+        persistence = _PERSISTENCE_UNSEEN * beyond_chance
+    error = _fold_error(parts - shares * size, held_out.effective_folds, persistence)
+    return _Gap(size, max(error, row_error), parts, shares, held_out.effective_folds - 1)
+
+
+def _fold_error(swings: Array, folds: float, persistence: float) -> float:
+    """Of a gap whose parts swing so much. What outlasts a fold makes the folds worth fewer."""
+    folds = max(folds, 2)
+    persistence = min(max(persistence, 0), _MOST_PERSISTENCE)
+    variance = float(swings @ swings) * folds / (folds - 1)
+    return math.sqrt(variance * (1 + persistence) / (1 - persistence))
 
 
 def _by_fold(ours: _Tested, theirs: _Tested) -> Array:

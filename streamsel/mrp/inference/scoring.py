@@ -63,7 +63,7 @@ class Scoring:
                 rivals.sort(key=lambda name: scores[name].score)
                 against = leads(window, self._foldings[window], best, rivals)
                 found.update((lead.rival, lead) for lead in against)
-        alone = Lead(best, None, 0.0, 0.0, clear=False)
+        alone = Lead(best, None, 0.0, 0.0, clear=False, reason="there is no other mapping")
         return min(found.values(), key=lambda lead: (lead.clear, lead.gap), default=alone)
 
     def refinements(self) -> dict[str, list[str]]:
