@@ -168,10 +168,7 @@ def _candidates(candidates: list[Json], measure: str) -> Table:
 def scorer(title: str, state: Json) -> Section:
     lines = [f"Best mapping: {cell(state['best'])}"]
     if (lead := state["lead"]) and lead["rival"] is not None:
-        words = "Clearly ahead of" if lead["clear"] else "Undecided against"
-        gap = f"the gap is {lead['gap']:.3g}, with standard error {lead['standard_error']:.3g}"
-        same = not (lead["clear"] or lead["standard_error"])
-        lines.append(f"{words} {lead['rival']}: {'they fit alike' if same else gap}.")
+        lines += _lead(state["best"], lead)
     elif lead:
         lines.append("Undecided: there is no other mapping to compare it with.")
     lines.append(f"Observations: {state['observations']:,}")
@@ -183,6 +180,23 @@ def scorer(title: str, state: Json) -> Section:
         if any(model["unsure"] or ()):
             lines.append("Values marked ? rest on states that were hardly ever left.")
     return Section(title, lines + troubles(state) + _notes(state), tables)
+
+
+def _lead(best: str, lead: Json) -> list[str]:
+    rival = lead["rival"]
+    gap = lead["gap"]
+    error = lead["standard_error"]
+    reason = lead.get("reason")  # a status that an earlier release stored has none
+    words = "Clearly ahead of" if lead["clear"] else "Undecided against"
+    lines = [f"{words} {rival}: {reason}." if reason else f"{words} {rival}."]
+    if lead["clear"] or (gap and error):
+        lines.append(
+            f"The gap favours {best if gap > 0 else rival}: its mse on held-out rows is lower by "
+            f"{abs(gap):.3g}, with standard error {error:.3g}."
+        )
+        if gap < 0:
+            lines.append(f"The gap leaves out the price of states. The choice of {best} counts it.")
+    return lines
 
 
 def _scores(state: Json) -> Table:
