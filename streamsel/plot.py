@@ -135,7 +135,8 @@ def estimates(named: Mapping[str, Sequence[float]], measure: str = "loss") -> Fi
     Parameters
     ----------
     named
-        A mean, a low end and a high end for each name. The first is the champion.
+        A mean, a low end and a high end for each name. The first is the champion. An infinite end
+        is drawn as dots to the edge.
     measure
         What they are means of, for the axis.
 
@@ -149,8 +150,14 @@ def estimates(named: Mapping[str, Sequence[float]], measure: str = "loss") -> Fi
     axes.set_xlabel(f"Mean {measure}", parse_math=False)
     for place, (mean, low, high) in enumerate(named.values()):
         colour = _GREY if place else _BLUE
-        axes.plot([low, high], [place, place], color=colour, lw=2)
+        ends = [end if np.isfinite(end) else mean for end in (low, high)]
+        axes.plot(ends, [place, place], color=colour, lw=2)
         axes.plot(mean, place, "o", color=colour)
+    edges = axes.get_xlim()
+    for place, (mean, *interval) in enumerate(named.values()):
+        for end, edge in zip(interval, edges, strict=True):
+            if np.isinf(end):
+                axes.plot([mean, edge], [place, place], ":", color=_GREY, lw=2, scalex=False)
     axes.set_yticks(range(len(named)), list(map(_short, named)), parse_math=False)
     axes.set_ylim(len(named) - 0.5, -0.5)
     return figure

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from html import escape
@@ -64,7 +65,8 @@ def selection_figures(outcome: Json, trace: Sequence[Result[Any]]) -> Figures:
 
 
 def _with_ends(mean: float, interval: Sequence[float | None] | None) -> list[float]:
-    return [mean, *(mean if end is None else end for end in interval or (None, None))]
+    low, high = interval or (mean, mean)
+    return [mean, -math.inf if low is None else low, math.inf if high is None else high]
 
 
 def selector_figures(state: Json) -> Figures:
