@@ -80,10 +80,11 @@ def guarded_verdict(name, seed):
 
 
 @main.command()
+@click.option("--only", default="", help="The start of a row's name.")
 @click.pass_obj
-def guardrails(seeds):
+def guardrails(seeds, only):
     """The challenger converts twice as often."""
-    for name in GUARDRAILS:
+    for name in (each for each in GUARDRAILS if each.startswith(only)):
         print(f"{name}: {statistics.mean(each(guarded_verdict, seeds, name)):.1%} promoted")
 
 
