@@ -174,6 +174,22 @@ def test_it_keeps_to_a_capped_keep_alive(rig):
     assert asyncio.run(keep_alive()) == 10
 
 
+def test_a_link_rests_once_it_has_written_everything(rig):
+    rig.start_broker()
+
+    async def writes_at_rest():
+        async with connect(Broker(rig.url), "c", Limits()) as link:
+            link.publish("t", "x")
+            link._paho.loop_write()  # before the event loop's turn, as `receive` does
+            writes = []
+            write = link._paho.loop_write
+            link._paho.loop_write = lambda: writes.append(write())
+            await asyncio.sleep(0.05)
+            return len(writes)
+
+    assert asyncio.run(writes_at_rest()) == 0
+
+
 @pytest.mark.parametrize(
     ("setting", "ours"),
     [

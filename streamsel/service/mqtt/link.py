@@ -50,6 +50,7 @@ class Link:
         self.refused: list[tuple[str, str]] = []  # the topic and reason of refused publishes
         self.has_session = False  # from before
         self._broker = broker
+        self._loop = asyncio.get_running_loop()
         self._arrived = asyncio.Event()
         self._reading = False
         self._has_waited = False  # for a quota
@@ -83,6 +84,7 @@ class Link:
         self._paho.on_message = self._on_message
         self._paho.on_publish = self._on_publish
         self._paho.on_disconnect = self._on_disconnect
+        self._paho.on_socket_register_write = self._on_unwritten
         self._client._disconnected.add_done_callback(self._on_closed)
 
     def _on_connect(self, client: Any, data: Any, flags: Any, reason: Any, announced: Any) -> None:
@@ -126,6 +128,22 @@ class Link:
         self._lost = self._lost or LinkLost(f"disconnected: {error}")
         self._arrived.set()
 
+    def _on_unwritten(self, _client: Any, _data: Any, sock: Any) -> None:
+        self._loop.call_soon_threadsafe(self._await_writable, sock)  # connecting runs in a thread
+
+    def _await_writable(self, sock: Any) -> None:
+        # By now `receive` may have written it all, or found the socket closed. aiomqtt would
+        # watch the socket all the same, and spin or fail.
+        if sock.fileno() >= 0 and self._paho.want_write():
+            self._loop.add_writer(sock.fileno(), self._exchange, self._paho.loop_write)
+
+    def _exchange(self, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except (OSError, ValueError) as error:
+            self._lost = self._lost or LinkLost(f"disconnected: {error}")
+            self._arrived.set()
+
     async def subscribe(self, patterns: list[str]) -> dict[str, str]:
         """Gives a message for each that is denied."""
         denied = {}
@@ -149,18 +167,15 @@ class Link:
         if self.inbox or self._arrived.is_set():
             await asyncio.sleep(0)
         else:
-            timer = asyncio.get_running_loop().call_later(patience, self.wake)
+            timer = self._loop.call_later(patience, self.wake)
             await self._arrived.wait()
             timer.cancel()
         # aiomqtt reads one packet for each turn of the event loop, too few to share a commit.
         for _ in range(_READS_IN_A_ROW):
             self._reading = False
-            try:
-                self._paho.loop_read()
-                if self._paho.want_write():
-                    self._paho.loop_write()
-            except (OSError, ValueError) as error:
-                self._lost = self._lost or LinkLost(f"disconnected: {error}")
+            self._exchange(self._paho.loop_read)
+            if self._paho.want_write():
+                self._exchange(self._paho.loop_write)
             if not self._reading:
                 break
         self._arrived.clear()
@@ -225,9 +240,7 @@ async def connect(
     finally:
         # aiomqtt leaves a timed-out connection open, and a thawed broker would give it the session.
         await asyncio.sleep(0)
-        if (sock := link._paho.socket()) is not None:
-            asyncio.get_running_loop().remove_writer(sock.fileno())
-            link._paho._sock_close()
+        link._paho._sock_close()
 
 
 def _explain(broker: Broker, limits: Limits, error: aiomqtt.MqttError) -> Exception:
