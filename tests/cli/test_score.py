@@ -35,6 +35,18 @@ def test_a_csv_gives_the_librarys_scores(tmp_path):
         assert found["scores"][name]["score"] == pytest.approx(score.score, rel=1e-9)
 
 
+def test_an_id_is_the_same_with_a_point_and_without(tmp_path):
+    rng = random.Random(0)
+    rows = [(n // 10, n % 4, n % 4 + rng.random()) for n in range(600)]
+    joined = [(float(who) if n % 10 > 4 else who, *more) for n, (who, *more) in enumerate(rows)]
+    options = ["--reward", "r", "--trajectory", "who"]
+    plain, mixed = (
+        answer(tmp_path, "score", as_csv(["who", "x", "r"], each), *options)
+        for each in (rows, joined)
+    )
+    assert mixed == plain
+
+
 def test_discovered_mappings_can_be_saved_for_the_daemon(tmp_path):
     rows = [(n % 10, "é'"[n % 3 > 0], n, (n % 10 >= 4) * (n % 3 > 0)) for n in range(600)]
     log, saved = as_csv(["x", "the kind", "id", "r"], rows), tmp_path / "saved.toml"

@@ -89,7 +89,7 @@ def read_log(
     keys = Labels(sheet)
     for chunk in sheet.chunks([*filter(None, roles), *(name for name, _ in readers)]):
         log.add(
-            keys.texts(chunk[roles.trajectory]) if roles.trajectory else None,
+            keys.ids(chunk[roles.trajectory]) if roles.trajectory else None,
             times(chunk[roles.time]) if roles.time else None,
             rewards(chunk[roles.reward]),
             [read(chunk[name]) for name, read in readers],

@@ -8,6 +8,7 @@ from streamsel.cli.files.formats import fold
 from streamsel.cli.files.sheet import Cells, Sheet
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WITH_POINT = re.compile(rf"({_WHOLE.pattern})\.0")
 _MOST_SPELLINGS = 10_000
 _MOST_NOTES = 20
 
@@ -30,6 +31,14 @@ class Labels:
             if self._compares and len(self._spellings) < _MOST_SPELLINGS:
                 self._compare_spelling(cells.name, label)
         return [known[value] for value in raw]
+
+    def ids(self, cells: Cells) -> list[str]:
+        """Tools write 12 as 12.0 once its column has a gap, so both are one id."""
+        texts = self.texts(cells)
+        if self._sheet.is_typed:
+            return texts
+        known = {t: t[:-2] if _WITH_POINT.fullmatch(t) else t for t in dict.fromkeys(texts)}
+        return [known[text] for text in texts]
 
     def __call__(self, cells: Cells) -> list[str | int | None]:
         """Whole numbers that were not quoted are ints, and "007" is not 7. The empty are None."""

@@ -148,11 +148,11 @@ class OutcomeReader:
         optional = Labels(sheet, may_be_empty=True, compares=False)
         readers: dict[str, Callable[[Cells], Array]] = {}
         for name in filter(None, (item, unit)):
-            readers[name] = lambda cells: _keys(required.texts(cells))
+            readers[name] = lambda cells: _keys(required.ids(cells))
         if time:
             readers[time] = Times(self._numbers(sheet), self.columns.time_format)
         for name, is_time in self.suspects:
-            readers[name] = RoughTimes() if is_time else lambda cells: _keys(optional.texts(cells))
+            readers[name] = RoughTimes() if is_time else lambda cells: _keys(optional.ids(cells))
         return readers
 
     def _kept(self, sheet: Sheet, names: list[str]) -> Iterator[dict[str, Cells]]:
