@@ -73,9 +73,10 @@ def scorer():
 
 
 @main.command()
-def rates():
+@click.option("--rounds", default=3, help="Each takes some minutes.")
+def rates(rounds):
     for protocol in ("5", "3.1.1"):
-        show(side_by_side("rates", protocol, rounds=3, best=max), "a second")
+        show(side_by_side("rates", protocol, rounds=rounds, best=max), "a second")
 
 
 @main.command()

@@ -173,15 +173,18 @@ class HostedSelector(Hosted):
     def _count(self, outcome: Outcome) -> list[Event]:
         if (selector := self._selector) is None:
             raise ValueError("there are no candidates yet")
-        given = {"loss": outcome.loss, "reward": outcome.reward, "cost": outcome.cost}
+        loss, reward, cost = outcome.loss, outcome.reward, outcome.cost
         if outcome.trial is None:
             if outcome.candidate is msgspec.UNSET:
                 raise ValueError("an outcome needs a trial or a candidate")
             more = {"case": outcome.case, "unit": outcome.unit, "started": outcome.started}
-            return selector.observe(outcome.candidate, **given, **more)
+            return selector.observe(outcome.candidate, loss=loss, reward=reward, cost=cost, **more)
         if (number := tickets.number_of(self._id_start, self._runs, outcome.trial)) is None:
             return [Ignored(None, "late")]
-        events = selector.expire(number) if outcome.lost else selector.tell(number, **given)
+        if outcome.lost:
+            events = selector.expire(number)
+        else:
+            events = selector.tell(number, loss=loss, reward=reward, cost=cost)
         self._since.pop(number, None)
         if number in self._expired.by_key:  # its first answer, which tells of too short a timeout
             self._expired.pop(number)

@@ -1,7 +1,5 @@
 """Trial ids. Each start of the daemon marks its own, so that a restored backup repeats none."""
 
-import bisect
-
 from streamsel.checks import brief
 
 Runs = list[tuple[int, str]]  # the first trial of each, and its mark
@@ -17,8 +15,7 @@ def with_run(runs: Runs, mark: str, first: int, oldest_open: int) -> Runs:
 
 
 def ticket_of(token: str, runs: Runs, number: int) -> str:
-    place = bisect.bisect_right(runs, number, key=lambda run: run[0])
-    return f"{token}{runs[place - 1][1] if place else ''}-{number}"
+    return f"{token}{_mark_of(runs, number)}-{number}"
 
 
 def number_of(token: str, runs: Runs, ticket: str) -> int | None:
@@ -26,4 +23,12 @@ def number_of(token: str, runs: Runs, ticket: str) -> int | None:
     start, _, digits = ticket.partition("-")
     if not (start.startswith(token) and digits.isdecimal()):
         raise ValueError(f"unknown trial {brief(ticket)}: no such id was issued")
-    return int(digits) if ticket == ticket_of(token, runs, int(digits)) else None
+    number = int(digits)
+    return number if start == token + _mark_of(runs, number) else None
+
+
+def _mark_of(runs: Runs, number: int) -> str:
+    for first, mark in reversed(runs):  # nearly always the latest
+        if first <= number:
+            return mark
+    return ""
