@@ -90,9 +90,12 @@ def pauses(trajectories, seconds):
 def manual():
     """Runs the release's code blocks and examples, unchanged, on this source."""
     with released() as old:
-        for name in ("streamsel", "tests"):
+        checks = old / "tests" / "test_docs.py"
+        as_released = checks.read_text()
+        for name in ("streamsel", "tests"):  # the tests' helpers know the source's insides
             shutil.rmtree(old / name)
             shutil.copytree(ROOT / name, old / name)
+        checks.write_text(as_released)
         tests = ["tests/test_docs.py", "-q", "-k", "test_page or test_example"]
         subprocess.run([sys.executable, "-m", "pytest", *tests], cwd=old, check=True)
 
