@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from streamsel import Result, checks
+from streamsel import Result
 from streamsel.cli.commands.replay_summary import Units, in_units, summarize
 from streamsel.cli.files.outcome_log import OutcomeLog
 from streamsel.cli.files.outcomes import Columns
@@ -33,12 +33,10 @@ def replayed(
         raise ValueError(
             "a replay takes each row for a trial of its own: leave out --budget and --strategy"
         )
-    if champion is not None and champion not in log.candidates:
-        raise ValueError(f"the champion {champion!r} is not among {checks.brief(log.candidates)}")
+    place = log.place_of(champion)
     strategy = strategy or default_strategy(champion is not None).name
     totals = Totals(log)
     units = _units(columns, totals)
-    place = None if champion is None else log.candidates.index(champion)
     notes = [f"left out {totals.lost.sum():,.0f} rows with no outcome"] if totals.lost.any() else []
     with (
         contextlib.closing(ReplayLog(log.candidates, seed)) as rows,

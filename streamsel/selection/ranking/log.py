@@ -8,6 +8,7 @@ import numpy as np
 
 from streamsel.arrays import Array
 from streamsel.cells import scrambled
+from streamsel.checks import brief
 
 _CHUNK = 100_000
 
@@ -32,6 +33,14 @@ class Log(ABC):
     @abstractmethod
     def rows(self, *columns: str, in_order: bool = False) -> Iterator[Rows]:
         """With these columns. If `in_order`, sorted by the first of them."""
+
+    def place_of(self, champion: Any) -> int | None:
+        """Among the candidates. None if no champion is named."""
+        if champion is None:
+            return None
+        if champion not in self.candidates:
+            raise ValueError(f"the champion {champion!r} is not among {brief(self.candidates)}")
+        return self.candidates.index(champion)
 
 
 class LogInMemory(Log):

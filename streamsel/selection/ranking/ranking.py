@@ -114,10 +114,8 @@ def rank_log(
         raise ValueError(
             f"there are more than {MOST_CANDIDATES:,} candidates: is it the right column?"
         )
-    if champion is not None and champion not in log.candidates:
-        raise ValueError(f"the champion {champion!r} is not among {checks.brief(log.candidates)}")
     question = Question(
-        None if champion is None else log.candidates.index(champion),
+        log.place_of(champion),
         checks.within("alpha", alpha, 1e-12, 0.5),
         checks.finite("margin", margin),
     )
