@@ -1,4 +1,4 @@
-"""Guarded and Race under rare events, real units, lost trials, fixed sets and batches."""
+"""Guarded and Race under rare events, real units, lost trials, fixed sets, batches and drift."""
 
 import functools
 import itertools
@@ -169,6 +169,19 @@ def ads(runs):
             truths, estimates, covered = zip(*repeat(job, runs), strict=True)
             ratio = sum(estimates) / sum(truths)
             print(f"{rate:.1%}, {name:24} covers in {share(covered)}, estimate {ratio:.2f} x truth")
+
+
+@main.command()
+@click.option("--runs", default=200)
+def drift(runs):
+    for name, shape in conditions.DRIFTS.items():
+        job = functools.partial(conditions.race_in_drift, shape)
+        rates, covered = zip(*repeat(job, runs), strict=True)
+        best = share(rate > 0.5 for rate in rates)
+        print(f"{name:14} a list: Race picks the best in {best}, and covers in {share(covered)}")
+        rates, covered = zip(*repeat(functools.partial(job, is_endless=True), runs), strict=True)
+        found = f"{statistics.fmean(rates):.3f} ± {statistics.stdev(rates) / runs**0.5:.3f}"
+        print(f"{name:14} endless: the winner has {found}, and covers in {share(covered)}")
 
 
 if __name__ == "__main__":

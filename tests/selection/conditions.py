@@ -197,3 +197,30 @@ def race_ads(rates, rng, budget=4000, **settings):
     truth = rates[result.champion]
     low, high = result.reward_interval
     return truth, result.reward, low <= truth <= high
+
+
+# What moves all candidates alike, from -1 to 1, by the share of the run that is over.
+DRIFTS = {
+    "none": lambda time: 0,
+    "rising": lambda time: 2 * time - 1,
+    "falling": lambda time: 1 - 2 * time,
+    "a step": lambda time: 0.5 if time > 0.3 else -0.5,
+    "three cycles": lambda time: math.sin(6 * math.pi * time),
+    "twenty cycles": lambda time: math.sin(40 * math.pi * time),
+}
+
+
+def race_in_drift(drift, rng, is_endless=False, budget=5000):
+    """Drift moves every rate by up to 0.25. In a list of 30, one is at 0.55 and the rest at 0.45.
+
+    Gives the winner's rate without the drift, and whether its interval covers its true mean.
+    """
+    listed = [(0.55, 0), *((0.45, n) for n in range(1, 30))]
+    source = (lambda n: (rng.gauss(0.5, 0.07), n)) if is_endless else listed
+    selector = ss.Selector(source, budget=budget, seed=rng.getrandbits(31))
+    levels = [drift(step / budget) / 4 for step in range(budget)]
+    for level, trial in zip(levels, iter(selector.ask, None), strict=True):
+        selector.tell(trial, reward=rng.random() < trial.candidate[0] + level)
+    rate, _ = selector.champion
+    low, high = selector.result().reward_interval
+    return rate, low <= rate + sum(levels) / budget <= high

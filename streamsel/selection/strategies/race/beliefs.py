@@ -10,6 +10,7 @@ from streamsel.selection.strategies.race import shrinkage
 from streamsel.selection.strategies.race.candidates import Candidate, Candidates
 from streamsel.selection.strategies.race.coin_flips import CoinFlips, Extremes
 from streamsel.selection.strategies.race.constants import Constants
+from streamsel.selection.strategies.race.levels import Variances
 from streamsel.selection.strategies.race.prior import Prior
 from streamsel.selection.strategies.race.trial_value import Aims, TrialValue
 from streamsel.sequential.tally import Z95, Tally, wilson
@@ -37,9 +38,38 @@ class Beliefs:
         self.flips = flips
         self.worst = flips.low + flips.width
 
+    def variances(self) -> Variances:
+        _, width, dispersion = self.flips
+        between, within = self._prior.variances()
+        return Variances(between * width**2 + 1e-300, within * dispersion * width**2 + 1e-300)
+
     def refit(self, champion: Candidate) -> None:
         n, total, counts = self._candidates.all_records()
-        self._prior.refit(*self.flips.of(n, total), counts, self._rough(champion.tally))
+        self._prior.refit(*self.flips.of(n, total), counts, self._rough(champion.steady))
+
+    def count_drift(self, candidate: Candidate, loss: float) -> bool:
+        """For a loss that its tally has. Says whether the stretch is full."""
+        drift = self._candidates.drift
+        if drift.is_found:
+            self._set_offset(candidate, candidate.offset + drift.level)
+        return drift.add(candidate.slot, loss)
+
+    def close_stretch(self) -> None:
+        candidates = self._candidates
+        drift = candidates.drift
+        drift.close_stretch(len(candidates.by_slot), self.variances())
+        if drift.is_found:
+            totals = drift.steady_totals().tolist()
+            for candidate, total in zip(candidates.by_slot, totals, strict=True):
+                self._set_offset(candidate, candidate.tally.total - total)
+                candidates.note(candidate, self.worst)
+
+    def _set_offset(self, candidate: Candidate, offset: float) -> None:
+        """As far as that leaves its mean among the losses seen."""
+        tally = candidate.tally
+        least = tally.total - tally.n * self.extremes.highest
+        most = tally.total - tally.n * self.extremes.lowest
+        candidate.offset = min(max(offset, least), most)
 
     def _rough(self, tally: Tally) -> tuple[float, float]:
         """A mean and a deviation. The grid may be too coarse there, so the record has its say."""
@@ -112,12 +142,13 @@ class Beliefs:
         bounds[champion.slot] -= 1e-12
         return self._candidates.by_slot[bounds.argmin()]
 
-    def estimate(self, tally: Tally) -> tuple[float, tuple[float, float]]:
+    def estimate(self, champion: Candidate) -> tuple[float, tuple[float, float]]:
         """A winner's record flatters it. Its posterior knows how many others it was picked from.
 
         The interval is the record's own, moved up by that much. Its lower end moves only a quarter
         of the way, since the winner may be a rare exception that no prior expects.
         """
+        tally = champion.steady
         low, width, dispersion = self.flips
         flips = self.flips.of(tally.n, tally.total)
         weights = self._prior.weights(*flips)
@@ -131,6 +162,9 @@ class Beliefs:
         shrunk, most = self._shrunk(flips)
         believed = max(believed, shrunk)
         upper = max(upper, most)
+        if drift_error := self._candidates.drift.error(champion.slot, self.variances()):
+            lower = believed - math.hypot(believed - lower, Z95 * drift_error / width)
+            upper = believed + math.hypot(upper - believed, Z95 * drift_error / width)
         extremes = self.extremes
         loss = min(max(low + width * believed, extremes.lowest), extremes.highest)
         return loss, extremes.clipped(

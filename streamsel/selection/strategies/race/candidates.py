@@ -8,6 +8,8 @@ from streamsel.arrays import Array, grown
 from streamsel.selection.departed import Departed
 from streamsel.selection.state import Record
 from streamsel.selection.strategies.race.coin_flips import CoinFlips
+from streamsel.selection.strategies.race.drift import Drift
+from streamsel.selection.strategies.race.levels import Variances
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
@@ -24,8 +26,18 @@ class Candidate:
     out: int = 0
     lost: int = 0  # with those that hang
     surplus: float = 0.0  # of those, the ones that count as the worst loss
+    offset: float = 0.0  # of its total loss, the part that is due to drift
     hung: list[int] = field(default_factory=list)  # positions
     tally: Tally = field(default_factory=Tally)
+
+    @property
+    def steady(self) -> Tally:
+        """Its tally without the drift."""
+        if not self.offset:
+            return self.tally
+        tally = self.tally
+        total = tally.total - self.offset
+        return Tally(tally.n, total, tally.squares + (total**2 - tally.total**2) / tally.n)
 
 
 class Candidates:
@@ -36,10 +48,11 @@ class Candidates:
         self.by_index: dict[int, Candidate] = {}
         self.entered = 0
         self.has_lost = False  # has any of them lost a trial?
-        self.n = np.zeros(0)  # this and the total include the surplus of lost trials
+        self.n = np.zeros(0)  # this and the total include the surplus of lost trials, but no drift
         self.total = np.zeros(0)
         self.value = np.zeros(0)  # of its next trial, as a logarithm
         self.departed = Departed()
+        self.drift = Drift()
 
     def enter(self, index: int, limit: float, slot: int | None) -> Candidate:
         slot = len(self.by_slot) if slot is None else slot
@@ -59,6 +72,8 @@ class Candidates:
         asked = candidate.tally.n + candidate.lost - record.observed + candidate.out
         candidate.issued = max(asked, len(record.met))
         self._place(candidate)
+        if candidate.tally.n:
+            self.drift.resume(candidate.slot, candidate.tally)
         return candidate
 
     def _place(self, candidate: Candidate) -> None:
@@ -77,7 +92,7 @@ class Candidates:
         """After a change to its record."""
         tally = candidate.tally
         self.n[candidate.slot] = tally.n + candidate.surplus
-        self.total[candidate.slot] = tally.total + candidate.surplus * worst
+        self.total[candidate.slot] = tally.total - candidate.offset + candidate.surplus * worst
 
     def record_of(self, candidate: Candidate) -> tuple[float, float]:
         return self.n.item(candidate.slot), self.total.item(candidate.slot)
@@ -86,9 +101,10 @@ class Candidates:
         """The slots of those with no outcome, which cannot lead."""
         return [candidate.slot for candidate in self.by_slot if not candidate.tally.n]
 
-    def retire(self, candidate: Candidate, flips: CoinFlips) -> None:
+    def retire(self, candidate: Candidate, flips: CoinFlips, variances: Variances) -> None:
         del self.by_index[candidate.index]
-        self.departed.add(candidate.tally, flips.low, flips.width)
+        self.departed.add(candidate.steady, flips.low, flips.width)
+        self.drift.retire(candidate.slot, candidate.tally.n, variances)
 
     def records(self) -> tuple[Array, Array]:
         """Trials and total loss, by slot."""
@@ -111,6 +127,7 @@ class Candidates:
             "records": [part.tolist() for part in self.records()],
             "value": self.value.tolist(),
             "departed": self.departed.dump(),
+            "drift": self.drift.dump(),
         }
 
     def load(self, state: Json) -> None:
@@ -123,3 +140,4 @@ class Candidates:
         self.n, self.total = (np.array(part, dtype=float) for part in state["records"])
         self.value = np.array(state["value"], dtype=float)
         self.departed = Departed(state["departed"])
+        self.drift.load(state["drift"])

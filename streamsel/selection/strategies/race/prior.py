@@ -51,6 +51,13 @@ class Prior:
     def typical_logit(self) -> float:
         return float(self._shape[0])
 
+    def variances(self) -> tuple[float, float]:
+        """Of the candidates' rates, and of a usual candidate's flips. It leaves the floor out."""
+        mean = 1 / (1 + math.exp(-self.typical_logit))
+        overall = mean * (1 - mean)
+        between = overall / (1 + math.exp(self._shape[1]) / overall)
+        return between, overall - between
+
     def shrunk(self, failures: float, successes: float) -> float:
         """A quick posterior mean, which leaves the floor out."""
         mean = 1 / (1 + math.exp(-self.typical_logit))

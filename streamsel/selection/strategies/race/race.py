@@ -64,7 +64,7 @@ class Race(Strategy):
 
     @property
     def cache_version(self) -> str:
-        return fingerprint(2, astuple(self.constants), prior.POINTS, _OPENING_CASES)
+        return fingerprint(3, astuple(self.constants), prior.POINTS, _OPENING_CASES)
 
     def start(self, arena: Arena) -> None:
         super().start(arena)
@@ -162,7 +162,7 @@ class Race(Strategy):
 
     def _enter(self, index: int, weakest: Candidate | None) -> Candidate:
         if weakest:
-            self._held.retire(weakest, self._beliefs.flips)
+            self._held.retire(weakest, self._beliefs.flips, self._beliefs.variances())
             self.arena.reject(weakest.index, "outrun")
         return self._held.enter(index, self.trial_limit(index), weakest.slot if weakest else None)
 
@@ -239,6 +239,11 @@ class Race(Strategy):
         if self._lost_in_a_row:
             self._lost_in_a_row.clear()
         candidate.tally.add(loss)
+        is_full = self._beliefs.count_drift(candidate, loss)
+        if is_full and self._refit_at:  # or else it waits for a fit that has a place for this loss
+            self._beliefs.close_stretch()
+            if self._held.drift.is_found:
+                self._review_at = 0
         self._update(candidate)
 
     def _update(self, candidate: Candidate) -> None:
@@ -316,18 +321,20 @@ class Race(Strategy):
 
     def standings(self) -> Iterable[tuple[int, str, Tally]]:
         champion = self._champion
-        yield champion.index, "champion", champion.tally
+        yield champion.index, "champion", champion.steady
         stretched = self._beliefs.flips.stretched
-        for candidate in sorted(self._held.by_slot, key=lambda c: stretched(c.tally).interval()[1]):
+        for candidate in sorted(
+            self._held.by_slot, key=lambda c: stretched(c.steady).interval()[1]
+        ):
             if candidate is not champion:
-                yield candidate.index, "challenger", candidate.tally
+                yield candidate.index, "challenger", candidate.steady
 
     def estimate(self) -> tuple[float | None, tuple[float, float]]:
         tally = self._champion.tally
         extremes = self._beliefs.extremes
         if not self.arena.is_bounded and (tally.n < 2 or extremes.lowest == extremes.highest):
             return tally.mean, tally.unbounded_interval()
-        return self._beliefs.estimate(tally) if tally.n else (None, tally.interval())
+        return self._beliefs.estimate(self._champion) if tally.n else (None, tally.interval())
 
     def settings(self) -> Json:
         return {"max_candidates": self.max_candidates}

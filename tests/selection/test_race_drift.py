@@ -1,0 +1,69 @@
+"""Race while all candidates' losses move alike."""
+
+import json
+import random
+
+import pytest
+
+import streamsel as ss
+from tests.selection.conditions import DRIFTS, race_in_drift
+
+
+@pytest.mark.parametrize("shape", ["rising", "three cycles"])
+def test_a_good_time_does_not_pass_for_a_good_candidate(shape):
+    rates, covered = zip(
+        *(race_in_drift(DRIFTS[shape], random.Random(seed)) for seed in range(12)), strict=True
+    )
+    assert rates.count(0.55) >= 9  # about 3, if the drift is not taken off
+    assert sum(covered) >= 10
+
+
+def test_observed_shares_that_ramp_while_the_rate_rises():
+    rng = random.Random(0)
+    selector = ss.Selector(["early", "late"], budget=6000)
+    for step in range(6000):
+        time = step / 6000
+        name = "late" if rng.random() < 0.1 + 0.8 * time else "early"
+        selector.observe(name, reward=rng.random() < 0.1 + 0.7 * time + 0.08 * (name == "early"))
+    early, late = selector.standings()
+    assert early.candidate == "early"
+    assert early.reward - late.reward == pytest.approx(0.08, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda rng: rng.random() < 0.002,
+        lambda rng: rng.paretovariate(1.1),
+        lambda rng: 1e9 + rng.gauss(0, 1e4),
+        lambda rng: rng.choice([0] * 300 + [1e100]),
+        lambda rng: 7,
+    ],
+)
+def test_rare_or_huge_losses_do_not_pass_for_drift(loss):
+    rng = random.Random(0)
+    selector = ss.Selector(range(5), budget=3000, loss_range=None, seed=0)
+    losses = {candidate: [] for candidate in range(5)}
+    for trial in iter(selector.ask, None):
+        losses[trial.candidate].append(loss(rng))
+        selector.tell(trial, loss=losses[trial.candidate][-1])
+    for standing in selector.standings():
+        own = losses[standing.candidate]
+        assert standing.loss == pytest.approx(sum(own) / len(own), rel=1e-9)
+
+
+def test_a_snapshot_goes_on_alike_in_drift():
+    def choices(restored_at):
+        rng = random.Random(0)
+        selector = ss.Selector(lambda index: index, budget=4000, seed=0)
+        for step in range(4000):
+            if step in restored_at:
+                saved = json.loads(json.dumps(selector.snapshot()))
+                selector = ss.Selector.restore(saved, lambda index: index)
+            trial = selector.ask()
+            rate = 0.4 + trial.candidate * 7 % 20 / 100 + DRIFTS["three cycles"](step / 4000) / 3
+            selector.tell(trial, loss=rng.random() < rate)
+            yield trial.candidate
+        yield selector.result()
+
+    assert list(choices({50, 1001, 3333})) == list(choices(()))
