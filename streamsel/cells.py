@@ -35,9 +35,13 @@ _DATE = re.compile(
 )
 PACKED_DAY = re.compile(r"(19|20|21)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _EPOCH_SECONDS = 1e8, 4e9  # the years 1973 to 2096
+_LIKELY_SECONDS = 1e9, 2.2e9  # the years 2001 to 2039
 EPOCH_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 _SECONDS_A_DAY = 86_400
 ID_WORDS = {"id", "uuid", "guid", "key", "unnamed"}
+PEOPLE_WORDS = {"user", "customer", "visitor", "account", "member", "patient", "rater", "uid"}
+UNIT_WORDS = PEOPLE_WORDS | {"session", "device", "unit"}
+_FILLER_WORDS = ID_WORDS | {"at", "created", "number", "no", "index", "name"}
 ITEM_WORDS = {"item", "question", "qid", "task", "case", "problem", "doc", "example"}
 TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "day", "week", "month", "t"}
 
@@ -172,6 +176,18 @@ def words_of(name: object) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))}
 
 
+def is_named(column: object, kinds: set[str]) -> bool:
+    """Whether it is called by those words alone, as "user_id" is by "user"."""
+    words = words_of(column) - _FILLER_WORDS
+    return bool(words) and words <= kinds
+
+
+def names_unit_ids(column: object) -> bool:
+    """A plain "device" may hold kinds of device, but a "device_id" does not."""
+    is_id = not words_of(column).isdisjoint(ID_WORDS)
+    return is_named(column, UNIT_WORDS if is_id else PEOPLE_WORDS)
+
+
 def is_date(value: Any) -> bool:
     if isinstance(value, str):
         return bool(_DATE.fullmatch(value.strip()))
@@ -182,6 +198,15 @@ def unit_by_size(number: float) -> str | None:
     """The one of `EPOCH_UNITS` in which it is a time from 1973 to 2096, counted from 1970."""
     first, last = _EPOCH_SECONDS
     return next((unit for unit, n in EPOCH_UNITS.items() if first <= number / n <= last), None)
+
+
+def are_likely_times(numbers: Array) -> bool:
+    """For a column that nobody called a time. Long ids are of that size, so fewer years count."""
+    if (unit := unit_by_size(numbers.min())) is None:
+        return False
+    seconds = numbers / EPOCH_UNITS[unit]
+    first, last = _LIKELY_SECONDS
+    return bool(first < seconds.min() and seconds.max() < last)
 
 
 def epoch_unit(times: Iterable[Any], first: float) -> str | None:

@@ -1,23 +1,18 @@
-"""Puts the rows of a table in time order, and notices a table that hides its times.
+"""Puts the rows of a table in time order.
 
 The statistics take the order of rows for that of time. In a table that is sorted by customer, a
 day that was good for everyone would then pass for as many separate days as there are customers.
 """
 
 import datetime
-import logging
 from typing import Any
 
 import numpy as np
 
 from streamsel import frames
 from streamsel.arrays import Array
-from streamsel.cells import TIME_WORDS, words_of
 from streamsel.frames import Frame
 
-log = logging.getLogger("streamsel")
-
-_TIME_WORDS = TIME_WORDS | {"period", "quarter", "year"}
 # Shares of the steps that go back in time.
 _OUT_OF_ORDER = 0.05
 _NEWEST_FIRST = 0.95
@@ -27,7 +22,7 @@ def time_order(frame: Frame, time: Any, length: int) -> Array | slice:
     """An index of the rows, from the earliest. Those of the same time, or of none, stay in turn."""
     if time is None:
         return slice(None)
-    return np.argsort(_times(frame.given("the time", time), length), kind="stable")
+    return np.argsort(comparable_times(frame.given("the time", time), length), kind="stable")
 
 
 def is_out_of_order(changes: Array) -> bool:
@@ -52,37 +47,7 @@ def is_by_trajectory(trajectories: Array) -> bool:
     return 2 * stays >= len(trajectories) - 1
 
 
-def warn_of_hidden_time(frame: Frame, trajectories: Array) -> None:
-    """If a column runs forward within each trajectory, and goes back between many of them."""
-    is_same = trajectories[1:] == trajectories[:-1]
-    if is_same.all() or not is_by_trajectory(trajectories):
-        return
-    for name in frame.names or ():
-        try:
-            column = frame.column(name)
-            if not _looks_like_time(name, column):
-                continue
-            times = _times(column, len(trajectories))
-        except (TypeError, ValueError):  # a column that nobody asked for may hold anything
-            continue
-        rises = times[1:] > times[:-1]
-        falls = times[1:] < times[:-1]
-        if rises[is_same].any() and not falls[is_same].any() and falls[~is_same].mean() >= 0.5:
-            log.warning(
-                "the rows are sorted by trajectory, which hides the times that trajectories "
-                "share, so chance may pass for a state. If %r is the time, give time=%r",
-                name,
-                name,
-            )
-            return
-
-
-def _looks_like_time(name: Any, column: Any) -> bool:
-    has_dates = str(getattr(column, "dtype", "")).lower().startswith("date")
-    return has_dates or not words_of(name).isdisjoint(_TIME_WORDS)
-
-
-def _times(column: Any, length: int) -> Array:
+def comparable_times(column: Any, length: int) -> Array:
     """As values that numpy can compare."""
     times = frames.as_array(column)
     if times.dtype.kind not in "iufmM":

@@ -294,7 +294,7 @@ class MRPScorer:
             return vars(self) | fresh | {"counter": counter}
 
     def __setstate__(self, parts: Json) -> None:
-        vars(self).update(parts, _lock=threading.RLock(), _scored=None)
+        vars(self).update(parts, _lock=threading.RLock())
 
     def __repr__(self) -> str:
         return f"<MRPScorer: {len(self.mappings)} mappings, {self.observations} observations>"

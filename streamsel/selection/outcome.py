@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from streamsel import checks
 from streamsel.snapshots import Json
+
+if TYPE_CHECKING:
+    from streamsel.arrays import Array
+
+_Values = TypeVar("_Values", float, "Array")
 
 
 class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -81,7 +86,7 @@ class Scale:
             )
         return _checked(checks.in_range(name, outcome.value, self.range), outcome)
 
-    def loss(self, value: float, is_reward: bool) -> float:
+    def loss(self, value: _Values, is_reward: bool) -> _Values:
         return (self._best_reward - value if is_reward else value - self._best_loss) / self.span
 
     def in_units(self, loss: float) -> float:

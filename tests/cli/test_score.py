@@ -11,7 +11,7 @@ import streamsel as ss
 from benchmarks import cdnow
 from streamsel.service.server import config
 from tests.cli.logs import answer, as_csv, run
-from tests.mrp.processes import customers, series, slow
+from tests.mrp.processes import customers, panel, series, slow
 from tests.service.offline import Offline
 
 CONFIG = f"""
@@ -242,3 +242,22 @@ def test_purchases_timed_from_1970(tmp_path, unit, size):
 def test_other_numbers_are_not_taken_for_times_from_1970(tmp_path, content):
     result = run(tmp_path, "score", content, *PURCHASES)
     assert (result.exit_code, "column 'at'" in result.stderr) == (2, True)
+
+
+def test_customers_who_were_not_named_are_still_held_out_together(tmp_path):
+    (tmp_path / "c.toml").write_text('mappings.one = {}\nmappings.postcode = { postcode = "each" }')
+    table = pd.DataFrame(customers(np.random.default_rng(0), interleaved=True))
+    log = table.rename(columns={"who": "customer_id"}).to_csv(index=False)
+    options = ["--reward", "reward", "--config", tmp_path / "c.toml"]
+    found = answer(tmp_path, "score", log, *options)
+    assert found["best"] == "one"
+    assert "--trajectory customer_id" in found["notes"][0]
+    assert answer(tmp_path, "score", log, *options, "--ignore", "customer_id")["best"] == "postcode"
+
+
+@pytest.mark.parametrize(("first", "note"), [(2000, "put in the order"), (0, "give --time day")])
+def test_numbered_days_in_a_log_that_is_sorted_by_customer(tmp_path, first, note):
+    table = panel()
+    log = table.assign(day=table.day + first).to_csv(index=False)
+    found = answer(tmp_path, "score", log, "--reward", "paid", "--trajectory", "who")
+    assert note in found["notes"][0]

@@ -123,6 +123,24 @@ def test_the_verdict_is_the_librarys_whatever_the_seed_and_the_order(tmp_path):
         )
 
 
+def test_a_replay_does_not_overlook_users_who_repeat(tmp_path):
+    rates = [0.9, 0.1, 0.8, 0.9, 0.7, 0.2, 0.1, 0.4, 0.9, 0.3, 0.2, 0.7]
+    rng = random.Random(0)
+    rows = [("ab"[n % 2], int(rng.random() < p), n) for n, p in enumerate(rates) for _ in range(99)]
+    log = as_csv([*HEADER, "user"], rows)
+    found = answer(tmp_path, "select", log, *LOSS, "--budget", 1000)
+    assert found["verdict"] == "undecided"
+    assert "give --unit user" in found["notes"][0]
+    found = answer(tmp_path, "select", log, *LOSS, "--budget", 1000, "--ignore", "user")
+    assert (found["verdict"], found["strategy"]) == ("clear", "race")
+
+
+def test_a_replay_is_not_won_by_losing_failures(tmp_path):
+    rows = [("a", n % 2) for n in range(1000)] + [("b", [0, "", 0, 1][n % 4]) for n in range(1000)]
+    found = answer(tmp_path, "select", as_csv(HEADER, rows), *LOSS, "--budget", 2000)
+    assert found["verdict"] == "undecided"
+
+
 def test_a_replay_of_a_log_that_was_simulated_with_the_same_seed(tmp_path):
     failed = np.random.default_rng(0).random(20_000) < 0.002
     log = as_csv(HEADER, zip("ab" * 10_000, failed * 1, strict=True))

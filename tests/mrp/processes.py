@@ -1,6 +1,7 @@
 """Markov reward processes with known answers, for tests and benchmarks."""
 
 import numpy as np
+import pandas as pd
 
 import streamsel as ss
 
@@ -106,3 +107,13 @@ def ever_clear(columns, mappings, reads):
         if scorer.lead().clear:
             return True
     return False
+
+
+def panel(seed=0):
+    """Fifty customers, one after another, who share good and bad days. Weather has no part."""
+    rng = np.random.default_rng(seed)
+    day = np.tile(np.arange(300), 50)
+    columns = {"who": np.repeat(np.arange(50), 300), "day": day}
+    columns["weather"] = slow(rng, 300, 0.95)[day]
+    columns["paid"] = rng.normal(slow(rng, 300, 0.9)[day])
+    return pd.DataFrame(columns)

@@ -8,20 +8,10 @@ import pytest
 
 import streamsel as ss
 import streamsel.dask
-from tests.mrp.processes import slow
+from tests.mrp.processes import customers, panel
 
 WEATHER = {"one": ss.Grid({}), "weather": ss.Grid({"weather": [-1, 0, 1]})}
 DAYS = pd.date_range("2024-01-01", periods=300)
-
-
-def panel(seed=0):
-    """Fifty customers, one after another, who share good and bad days. Weather has no part."""
-    rng = np.random.default_rng(seed)
-    day = np.tile(np.arange(300), 50)
-    columns = {"who": np.repeat(np.arange(50), 300), "day": day}
-    columns["weather"] = slow(rng, 300, 0.95)[day]
-    columns["paid"] = rng.normal(slow(rng, 300, 0.9)[day])
-    return pd.DataFrame(columns)
 
 
 def scored(table, mappings=WEATHER, **options):
@@ -87,13 +77,49 @@ def test_on_dask():
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas])
-def test_a_time_that_was_not_named_is_pointed_out_once(kind, caplog):
+@pytest.mark.parametrize("days", [DAYS, DAYS.strftime("%Y-%m-%d"), np.arange(300) + 45_000])
+def test_a_time_that_was_not_named_is_found(kind, days, caplog):
     table = panel()
-    dated = kind(table.drop(columns="day").assign(seen=DAYS[table.day]))
-    scored(dated).update_many(dated, "paid", "who")
-    assert caplog.text.count("give time='seen'") == 1
-    ss.discover(kind(table), "paid", trajectory="who")
-    assert "give time='day'" in caplog.text
+    dated = kind(table.assign(day=days[table.day]))
+    assert scored(dated).scores() == scored(table, time="day").scores() != scored(table).scores()
+    caplog.clear()
+    assert ss.best_bins(dated, "paid", "weather", trajectory="who") == ss.Grid({"weather": []})
+    assert not caplog.text
+
+
+def test_a_time_that_may_be_an_age_is_pointed_out_once(caplog):
+    table = panel()
+    scorer = scored(table)
+    assert scorer.scores() == scored(table.drop(columns="day")).scores()
+    scorer.update_many(table, "paid", "who")
+    assert caplog.text.count("give time='day'") == 1
+    ss.discover(table, "paid", trajectory="who")
+    assert caplog.text.count("give time='day'") == 2
+
+
+def test_customers_who_were_not_named_are_found():
+    mappings = {"one": ss.Grid({}), "postcode": ss.Grid({"postcode": "each"})}
+    table = pd.DataFrame(customers(np.random.default_rng(0), interleaved=True))
+    for name, best in [("customer_id", "one"), ("device", "postcode")]:
+        scorer = ss.MRPScorer(mappings)
+        scorer.update_many(table.rename(columns={"who": name}), "reward")
+        assert scorer.best == best
+    assert ss.discover(table.rename(columns={"who": "user"}), "reward").leaves == 1
+
+
+def test_customers_may_be_states_if_a_mapping_says_so():
+    table = pd.DataFrame(customers(np.random.default_rng(0))).rename(columns={"who": "user"})
+    scorer = ss.MRPScorer({"one": ss.Grid({}), "user": ss.Grid({"user": "each"})})
+    scorer.update_many(table.sample(frac=1, random_state=0), "reward")
+    assert scorer.best == "user"
+
+
+@pytest.mark.parametrize(("periods", "is_clear"), [(2, False), (3, False), (24, True)])
+def test_what_all_customers_share_needs_many_periods(periods, is_clear):
+    weather = np.repeat(np.arange(periods) % 2 * 2 - 1.5, 1000)
+    table = {"who": np.tile(np.arange(1000), periods), "weather": weather}
+    lead = scored(table | {"paid": np.random.default_rng(0).normal(weather)}).lead()
+    assert (lead.best == "weather" and lead.clear) == is_clear
 
 
 def test_other_tables_get_no_such_warning(caplog):

@@ -8,7 +8,7 @@ from streamsel.snapshots import Json, finite
 
 def summarize(ranking: Ranking, columns: Columns, unclear_count: str | None) -> Json:
     """`unclear_count` is a column that may count the rows, and so holds the verdict back."""
-    measure = "reward" if columns.is_reward else "loss"
+    measure = columns.measure
     candidates = [
         {
             "name": each.candidate,

@@ -1,51 +1,31 @@
 """A replay's result, in the log's own names and units."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 from streamsel import Result
-from streamsel.arrays import Array
+from streamsel.cli.files.outcomes import Columns
+from streamsel.selection.outcome import Scale
 from streamsel.selection.replay import Replay
 from streamsel.snapshots import Json
 
 
-class Units(NamedTuple):
-    """The outcome column, and the way between its values and losses from 0 to 1."""
-
-    kind: str
-    column: str
-    best: float
-    worst: float
-
-    @property
-    def span(self) -> float:
-        return abs(self.worst - self.best)
-
-    def loss(self, values: Array) -> Array:
-        return (values - self.best) / (self.worst - self.best)
-
-    def value(self, loss: float) -> float:
-        return self.best + loss * (self.worst - self.best)
-
-    def interval(self, losses: tuple[float, float]) -> list[float]:
-        return sorted(map(self.value, losses))
+def in_units(result: Result[int], scale: Scale, is_reward: bool) -> Result[int]:
+    """With the log's own values as its loss and interval, for a plot."""
+    loss, (low, high) = _values(result.loss, result.interval, scale, is_reward)
+    return replace(result, loss=loss, interval=(low, high))
 
 
-def in_units(result: Result[int], units: Units) -> Result[int]:
-    low, high = units.interval(result.interval)
-    return replace(
-        result,
-        loss=None if result.loss is None else units.value(result.loss),
-        interval=(low, high),
-    )
+def _values(
+    loss: float | None, interval: tuple[float, float], scale: Scale, is_reward: bool
+) -> tuple[float | None, list[float]]:
+    value = scale.as_reward if is_reward else scale.in_units
+    return None if loss is None else value(loss), sorted(map(value, interval))
 
 
-def summarize(replay: Replay, names: list[str], units: Units) -> Json:
+def summarize(replay: Replay, names: list[str], scale: Scale, columns: Columns) -> Json:
     def estimate(loss: float | None, interval: tuple[float, float]) -> Json:
-        return {
-            units.kind: None if loss is None else units.value(loss),
-            "interval": units.interval(interval),
-        }
+        value, ends = _values(loss, interval, scale, columns.is_reward)
+        return {columns.measure: value, "interval": ends}
 
     result = replay.trace[-1]
     rival = replay.rival
@@ -59,7 +39,7 @@ def summarize(replay: Replay, names: list[str], units: Units) -> Json:
             "previous": names[event.previous],
             "rows_used": event.spent,
             "test": event.evidence.test,
-            "advantage": [end * units.span for end in event.evidence.advantage or ()] or None,
+            "advantage": [end * scale.span for end in event.evidence.advantage or ()] or None,
         }
         for event in replay.promotions
     ]
@@ -67,8 +47,8 @@ def summarize(replay: Replay, names: list[str], units: Units) -> Json:
         "champion": names[result.champion],
         "verdict": replay.verdict,
         "rival": None if rival is None else names[rival],
-        "measure": units.kind,
-        "column": units.column,
+        "measure": columns.measure,
+        "column": columns.outcome or columns.measure,
         **estimate(result.loss, result.interval),
         "rows_used": sum(tally.n for tally in replay.tallies),
         "candidates": [

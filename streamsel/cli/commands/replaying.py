@@ -6,11 +6,12 @@ import random
 import numpy as np
 
 from streamsel import Result
-from streamsel.cli.commands.replay_summary import Units, in_units, summarize
+from streamsel.cli.commands.replay_summary import in_units, summarize
 from streamsel.cli.files.outcome_log import OutcomeLog
 from streamsel.cli.files.outcomes import Columns
 from streamsel.cli.files.replay_log import ReplayLog
 from streamsel.cli.output import terminal
+from streamsel.selection.outcome import Scale
 from streamsel.selection.ranking.gaps import Totals
 from streamsel.selection.replay import Replay
 from streamsel.selection.strategies.catalogue import STRATEGIES, default_strategy
@@ -36,7 +37,7 @@ def replayed(
     place = log.place_of(champion)
     strategy = strategy or default_strategy(champion is not None).name
     totals = Totals(log)
-    units = _units(columns, totals)
+    scale = _scale(columns, totals)
     notes = [f"left out {totals.lost.sum():,.0f} rows with no outcome"] if totals.lost.any() else []
     with (
         contextlib.closing(ReplayLog(log.candidates, seed)) as rows,
@@ -46,7 +47,7 @@ def replayed(
             kept = ~np.isnan(losses)
             values = (-losses if columns.is_reward else losses)[kept]
             moments = times[0][kept] if time else np.zeros(len(values))
-            rows.add(candidates[kept], units.loss(values), moments)
+            rows.add(candidates[kept], scale.loss(values, columns.is_reward), moments)
         notes += _arrange(rows, time, strategy, seed)
         task = progress.add_task("Replaying", total=1)
         replay = Replay(
@@ -54,7 +55,7 @@ def replayed(
             rows.counts,
             budget,
             alpha,
-            margin / units.span,
+            margin / scale.span,
             lambda s: progress.update(task, completed=s),
         )
         if strategy == "guarded":
@@ -66,18 +67,15 @@ def replayed(
     if replay.verdict == "undecided":
         notes.append("without --budget and --strategy, all rows are used, which often decides it")
     details = {"rows": int(totals.counts.sum()), "strategy": strategy, "notes": notes}
-    trace = [in_units(result, units) for result in replay.trace]
-    return summarize(replay, log.candidates, units) | details, trace
+    trace = [in_units(result, scale, columns.is_reward) for result in replay.trace]
+    return summarize(replay, log.candidates, scale, columns) | details, trace
 
 
-def _units(columns: Columns, totals: Totals) -> Units:
+def _scale(columns: Columns, totals: Totals) -> Scale:
     """With no range given, it is 0 to 1 or as much more as the outcomes need."""
     sign = -1 if columns.is_reward else 1
     seen = 0.0, 1.0, sign * float(totals.lowest), sign * float(totals.highest)
-    low, high = columns.bounds or (min(seen), max(seen))
-    if columns.is_reward:
-        return Units("reward", columns.outcome or "", high, low)
-    return Units("loss", columns.outcome or "", low, high)
+    return Scale(columns.bounds or (min(seen), max(seen)))
 
 
 def _arrange(rows: ReplayLog, time: str | None, strategy: str, seed: int) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from streamsel import MRPScorer
+from streamsel.cells import names_unit_ids
 from streamsel.cli.commands import doubts, options, scoring
 from streamsel.cli.commands.score_request import Request, request_of
 from streamsel.cli.files import fields, mapping_files
@@ -152,6 +153,8 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
         kinds = dict.fromkeys(reader.label_fields, False)
         kinds |= dict.fromkeys(reader.number_fields, True)
         features = list(reader.pasts)
+    if not request.settings.trajectory:
+        kinds = _unit_kinds(sheet, others) | kinds
     clocks = {} if request.time else fields.clocks({name: cells[name] for name in others})
     log = fields.read_log(sheet, request.roles, kinds, clocks, request.decimal, times)
     settings = request.settings
@@ -159,6 +162,14 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
     for note in doubts.settle_order(log, clocks, bool(uses_order or any(map(past_of, features)))):
         sheet.note(note)
     return log, features
+
+
+def _unit_kinds(sheet: Sheet, columns: list[str]) -> dict[str, bool]:
+    """Columns of ids are read too, since the scorer holds their rows out together."""
+    names = [name for name in columns if names_unit_ids(name)]
+    if names:
+        sheet.note(f"if {names[0]!r} says whose step a row is, give --trajectory {names[0]}")
+    return dict.fromkeys(names, False)
 
 
 def _kinds_found(sheet: Sheet, cells: dict[str, list[Any]], request: Request) -> dict[str, bool]:

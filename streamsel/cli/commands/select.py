@@ -98,15 +98,20 @@ def select(
         if not log.candidates:
             raise BadInput("no row is as --where asks")
         try:
+            ranking = rank_log(
+                log, columns.design, reader.suspects, columns.is_reward, champion, alpha, margin
+            )
+            outcome = summarize(ranking, columns, reader.unclear_count)
             if budget or strategy:
-                outcome, trace = replayed(
+                replay, results = replayed(
                     log, columns, strategy, champion, budget, alpha, margin, seed
                 )
-            else:
-                ranking = rank_log(
-                    log, columns.design, reader.suspects, columns.is_reward, champion, alpha, margin
-                )
-                outcome = summarize(ranking, columns, reader.unclear_count)
+                is_in_doubt = ranking.doubts or ranking.is_held_back or reader.unclear_count
+                if is_in_doubt and replay["verdict"] != "undecided":
+                    notes["the replay is not shown, since its verdict overlooks that"] = None
+                else:
+                    outcome = replay
+                    trace = results
         except ValueError as error:
             raise BadInput(str(error)) from None
     outcome |= {"alpha": alpha, "margin": margin, "notes": [*outcome["notes"], *notes]}

@@ -1,11 +1,11 @@
 """Mappings in TOML: read from a config, and written so that the daemon can take them."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
+import tomli_w
 
 from streamsel import Tree
 from streamsel.service.errors import ConfigError
@@ -36,14 +36,7 @@ def save(path: Path, mappings: dict[str, Any], settings: config.ScorerConfig) ->
         for key, value in msgspec.structs.asdict(settings).items()
         if key not in ("mappings", "trees") and value != getattr(plain, key)
     }
-    lines = ["[scorers.discovered]", *(f"{key} = {_toml(value)}" for key, value in changed.items())]
     for name, mapping in mappings.items():
         table = "trees" if isinstance(mapping, Tree) else "mappings"
-        lines.append(f"{table}.{_toml(name)} = {_toml(mapping.spec)}")
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        changed.setdefault(table, {})[name] = mapping.spec
+    path.write_text(tomli_w.dumps({"scorers": {"discovered": changed}}), encoding="utf-8")

@@ -8,7 +8,7 @@ import numpy as np
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
 from streamsel.selection.ranking.log import Log, Rows
-from streamsel.selection.ranking.ranking import MOST_CANDIDATES
+from streamsel.selection.ranking.ranking import check_candidates
 
 _CHUNK = 50_000
 _UNSORTED = -1
@@ -30,10 +30,10 @@ class OutcomeLog(Log):
 
     def add(self, names: list[str], losses: Array, counts: Array, columns: list[Array]) -> None:
         codes = [self._codes.setdefault(name, len(self._codes)) for name in names]
-        if len(self._codes) > MOST_CANDIDATES:
-            raise BadInput(
-                f"there are more than {MOST_CANDIDATES:,} candidates: is it the right column?"
-            )
+        try:
+            check_candidates(len(self._codes))
+        except ValueError as error:
+            raise BadInput(str(error)) from None
         if len(self._codes) > len(self.candidates):
             self.candidates = sorted(self._codes)  # so that the order of the rows breaks no tie
             self._places = np.argsort([self._codes[name] for name in self.candidates])

@@ -42,6 +42,10 @@ class Columns:
     time_format: str | None
 
     @property
+    def measure(self) -> str:
+        return "reward" if self.is_reward else "loss"
+
+    @property
     def named(self) -> list[str]:
         names = (*self.candidates, self.outcome, *self.design, self.count, self.trials, *self.where)
         return [name for name in names if name and name != ROW]

@@ -42,11 +42,15 @@ class StepLog:
 
     def changes(self, field: str | None = None, across: bool = False) -> Array:
         """Of a field or else the time, in a sample: from step to step, or `across` trajectories."""
-        order = "rowid" if across else "trajectory, rowid"
+        values, keys = self.first_steps(field, "rowid" if across else "trajectory, rowid")
+        changes: Array = np.diff(values)[across | (keys[1:] == keys[:-1])]
+        return changes
+
+    def first_steps(self, field: str | None, order: str = "rowid") -> tuple[Array, Array]:
+        """Their numbers in a field or else their times, and their trajectories."""
         query = f"SELECT trajectory, {self._column(field)} FROM log ORDER BY {order} LIMIT ?"
         keys, values = np.array(self._db.execute(query, [_MOST_STEPS_SEEN]).fetchall(), object).T
-        changes: Array = np.diff(values.astype(float))[across | (keys[1:] == keys[:-1])]
-        return changes
+        return values.astype(float), keys
 
     def _column(self, field: str | None) -> str:
         return "time" if field is None else f"f{list(self.fields).index(field)}"

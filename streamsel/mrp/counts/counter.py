@@ -8,11 +8,13 @@ import numpy as np
 from streamsel import checks
 from streamsel.arrays import Array
 from streamsel.frames import LARGEST_REWARD, Frame
+from streamsel.mrp import unnamed
+from streamsel.mrp.counts.folds import groups_of
 from streamsel.mrp.counts.trajectories import Trajectories
 from streamsel.mrp.counts.window import Settings, Window
 from streamsel.mrp.mappings.features import FeatureMapping
 from streamsel.mrp.mappings.history import History
-from streamsel.mrp.order import time_order, warn_of_hidden_time
+from streamsel.mrp.order import time_order
 from streamsel.mrp.reader import Reader, Readings, StateMapping, fields_of
 from streamsel.mrp.states import from_json, to_json
 from streamsel.snapshots import Json
@@ -63,6 +65,10 @@ class Counter:
     def observations(self) -> int:
         return self.windows[0].earlier + self.windows[0].observations + len(self._rewards)
 
+    @property
+    def _fields(self) -> set[str]:
+        return {*self.reader.number_fields, *self.reader.label_fields}
+
     def update(self, observation: Any, reward: float, trajectory: Hashable) -> None:
         slot = self.trajectories.slots.get(trajectory)
         if slot is None:
@@ -87,14 +93,20 @@ class Counter:
         rewards = frame.rewards(rewards)
         of_row, keys = frame.trajectories(trajectories, len(rewards))
         self._check_trajectories(keys)
+        if time is None:
+            is_first_table = isinstance(trajectories, str) and not self.observations
+            time = unnamed.clock(frame, of_row, warns=is_first_table)
         order = time_order(frame, time, len(rewards))
         last_rows = [] if ends is None else frame.last_rows(ends, of_row, order)
         readings = self.reader.read_many(frame, len(rewards))
-        if time is None and isinstance(trajectories, str) and not self.observations:
-            warn_of_hidden_time(frame, of_row)
         of_row = of_row[order]
         if len(rewards):
-            self._count(readings.at(order), rewards[order], self._slots_of(keys)[of_row])
+            slots = self._slots_of(keys)[of_row]
+            groups = self.trajectories.groups(slots)
+            if trajectories is None and (found := unnamed.units(frame, len(rewards), self._fields)):
+                _, units = found
+                groups = groups_of(list(units.levels))[units.codes[order]]
+            self._count(readings.at(order), rewards[order], slots, groups)
         first = self.observations - len(rewards)
         for row in last_rows:
             self.trajectories.close(keys[of_row[row]], first + row + 1)
@@ -128,11 +140,10 @@ class Counter:
         """Each field is judged by the first window that read it, which has seen the most."""
         self.flush()
         found: set[str] = set()
-        read = {*self.reader.number_fields, *self.reader.label_fields}
         earlier: set[str] = set()
         for window in self.windows:
             if window.observations >= _ENOUGH_TO_MISS:
-                found |= (window.absent & read) - earlier
+                found |= (window.absent & self._fields) - earlier
             if window is not self.windows[-1]:
                 earlier.update(*(fields_of(self.mappings[name]) for name in window.names))
         return sorted(found)
@@ -215,7 +226,8 @@ class Counter:
             slots = np.array(self._slots, np.intp)
             self._rewards.clear()
             self._slots.clear()
-            self._count(self.reader.take(len(rewards)), rewards, slots)
+            groups = self.trajectories.groups(slots)
+            self._count(self.reader.take(len(rewards)), rewards, slots, groups)
         if self.trajectories.closed:
             slots, times = self.trajectories.recycle()
             endings = np.where(np.isnan(times), 0, self.settings.weights(self.observations - times))
@@ -223,7 +235,7 @@ class Counter:
                 window.close(slots, endings)
             self._history.forget(slots.tolist())
 
-    def _count(self, readings: Readings, rewards: Array, slots: Array) -> None:
+    def _count(self, readings: Readings, rewards: Array, slots: Array, groups: Array) -> None:
         largest = min(_BATCH_A_MAPPING * (1 + len(self.mappings) // 3), _LARGEST_BATCH)
         start = 0
         while start < len(rewards):
@@ -233,9 +245,8 @@ class Counter:
             bundles = self.reader.bundles(
                 readings.at(rows), rewards[rows], slots[rows], self._history
             )
-            groups = self.trajectories.groups(slots[rows])
             for window in self.windows:
-                window.add(bundles, rewards[rows], slots[rows], groups)
+                window.add(bundles, rewards[rows], slots[rows], groups[rows])
             start = rows.stop
 
     def dump_windows(self) -> list[Json]:

@@ -68,7 +68,9 @@ class Window:
         if not self.joint.is_full:
             self.joint.add(codes, batch)
         self._steps[batch.slots] = batch.steps
-        self.stays += int((np.diff(slots, prepend=self._last_slot) == 0).sum())
+        is_staying = np.diff(slots, prepend=self._last_slot) == 0
+        is_staying[1:] &= groups[1:] == groups[:-1]  # for customers who were not named
+        self.stays += int(is_staying.sum())
         self._last_slot = slots[-1]
         self._note(rows.rewards, groups, rewards, bundles.absent)
         self._keep_to_limits()

@@ -30,13 +30,15 @@ class Folding:
     def has_groups(self) -> bool:
         return self._is_usable(is_time=False)
 
+    @property
+    def is_timed(self) -> bool:
+        """Where many trajectories come one after another, the order is seldom that of time."""
+        return not self.has_groups or 2 * self._window.stays < self._window.folded
+
     @functools.cached_property
     def _uneven_kinds(self) -> list[bool]:
-        window = self._window
         kinds = [False] if self.has_groups else []
-        # Where many trajectories come one after another, the order is seldom that of time.
-        is_timed = not self.has_groups or 2 * window.stays < window.folded
-        if is_timed and self._is_usable(is_time=True):
+        if self.is_timed and self._is_usable(is_time=True):
             kinds.append(True)
         return [is_time for is_time in kinds if self._is_uneven(is_time)]
 

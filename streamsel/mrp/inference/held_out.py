@@ -50,6 +50,11 @@ class HeldOut:
         losses: Array = self.losses() - ratio(errors**2, self.sizes)
         return losses
 
+    def mean_predictions(self) -> Array:
+        """Of each fold."""
+        predicted = self.predict(self.codes[self._states], self._folds)
+        return ratio(np.bincount(self._folds, self._n * predicted, FOLDS), self.sizes)
+
     def predict(self, codes: Array, folds: Array) -> Array:
         """The reward of these states in these folds, going by the other folds."""
         # What lasts into the next stretch must not count as foresight.

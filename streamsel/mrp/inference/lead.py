@@ -20,6 +20,8 @@ _PERSISTENCE_BY_CHANCE = 0.1
 _PERSISTENCE_UNSEEN = 1.6  # times what so few stretches show
 _MOST_PERSISTENCE = 0.95
 _SMALL_TRAJECTORY = 10  # times fewer observations than all have together
+_MOSTLY_SHARED = 0.25  # of the gap, at most, is within stretches
+_FEWEST_CHANGES = 4
 _FADED_LEAD = 10  # times less than the whole gap
 _DISAGREEMENT = 3.2  # standard errors
 _LATEST_SPANS = 16, 32, 64, 128, 256, 512
@@ -144,7 +146,8 @@ class _Contest:
         if not self._passes(gap):
             return "the gap could still be chance"
         if self._folding.has_groups:
-            if not (self._passes(self.gaps[0]) or self._holds_at_each_time()):
+            holds_in_time = self._passes(self.gaps[0]) or self._holds_at_each_time()
+            if not holds_in_time or self._rests_on_few_periods():
                 return "the gap holds across trajectories, but could be due to the times seen"
         elif not _holds_in_each(self._folding, self._best, self._rival, self._rounding):
             return "there are few trajectories, and the gap does not hold in each"
@@ -171,6 +174,17 @@ class _Contest:
         persistence = float(ratio(swings[1:] @ swings[:-1], swings @ swings))
         error = _fold_error(swings, ours.effective_folds, persistence)
         return self._passes(gap._replace(error=max(error, self._row_error)))
+
+    def _rests_on_few_periods(self) -> bool:
+        """Whether the gap is in what all trajectories share, and that has hardly ever changed."""
+        ours = self._ours[0].held_out
+        theirs = self._theirs[0].held_out
+        gain = (theirs.losses() - ours.losses()).sum()
+        within_stretches = (theirs.centred_losses() - ours.centred_losses()).sum()
+        if not self._folding.is_timed or within_stretches > _MOSTLY_SHARED * gain:
+            return False
+        is_higher = (ours.mean_predictions() > theirs.mean_predictions())[ours.sizes > 0]
+        return bool(np.count_nonzero(np.diff(is_higher)) < _FEWEST_CHANGES)
 
     def _recent_doubt(self) -> str | None:
         usual = max(_earlier_error(self.gaps[0]), self._row_error)

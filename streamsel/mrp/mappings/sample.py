@@ -12,12 +12,13 @@ from streamsel import frames
 from streamsel.arrays import Array
 from streamsel.cells import Column, canonical, spelling
 from streamsel.frames import Frame
+from streamsel.mrp import unnamed
 from streamsel.mrp.counts.folds import FOLDS
 from streamsel.mrp.inference.criteria import state_price
 from streamsel.mrp.inference.held_out import FEWEST_FOLDS, effective_groups
 from streamsel.mrp.mappings import dependence
 from streamsel.mrp.mappings.history import REWARD, History, past_of
-from streamsel.mrp.order import is_by_trajectory, time_order, warn_of_hidden_time
+from streamsel.mrp.order import is_by_trajectory, time_order
 
 _SEARCH_PRICE = 4  # variances, on top of a state's usual price
 _APART = 6  # rows
@@ -32,15 +33,21 @@ class Sample:
             raise ValueError("there are no observations to discover a mapping from")
         if self.frame.names is None:
             raise ValueError("observations must be a data frame or a dict of columns")
+        trajectories = self.frame.trajectories(trajectory, len(rewards)).codes
+        if time is None:
+            time = unnamed.clock(self.frame, trajectories, warns=isinstance(trajectory, str))
         self._order = time_order(self.frame, time, len(rewards))
         self._rewards: Array = rewards[self._order]
         self.rewards: Array = self._rewards - np.median(self._rewards)
-        self._trajectories = self.frame.trajectories(trajectory, len(rewards)).codes[self._order]
-        if time is None and isinstance(trajectory, str):
-            warn_of_hidden_time(self.frame, self._trajectories)
-        self._has_groups = effective_groups(np.bincount(self._trajectories)) >= FEWEST_FOLDS
+        self._trajectories = trajectories[self._order]
+        self.unit_column = None  # one that stands in for trajectories that were not named
+        self._units = self._trajectories
+        if not trajectories.any() and (found := unnamed.units(self.frame, len(rewards))):
+            self.unit_column, column = found
+            self._units = column.codes[self._order]
+        self._has_groups = effective_groups(np.bincount(self._units)) >= FEWEST_FOLDS
         # Where many trajectories come one after another, the order is seldom that of time.
-        self._is_timed = not self._has_groups or not is_by_trajectory(self._trajectories)
+        self._is_timed = not self._has_groups or not is_by_trajectory(self._units)
         self._has_times = time is not None
         self._sort_keys: set[str] = set()
 
@@ -50,9 +57,9 @@ class Sample:
 
     def inflation(self, feature: str, rows: Array, states: Array, is_free: bool = False) -> float:
         """Of the variance of the differences between these rows' states; see `dependence`."""
-        trajectories = self._trajectories[rows] if self._has_groups else None
+        units = self._units[rows] if self._has_groups and feature != self.unit_column else None
         is_timed = self._is_timed and feature not in self._sort_keys
-        return dependence.inflation(states, self.rewards[rows], trajectories, is_timed, is_free)
+        return dependence.inflation(states, self.rewards[rows], units, is_timed, is_free)
 
     def _note_order(self, feature: str, codes: Array) -> None:
         """Rows that were sorted by a feature are not in time order. A clock's are, and tell so by

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamsel.arrays import Array
-from streamsel.cells import ID_WORDS, TIME_WORDS, Column, is_date, words_of
+from streamsel.cells import ID_WORDS, TIME_WORDS, Column, are_likely_times, is_date, words_of
 from streamsel.mrp.mappings.history import past_of
 from streamsel.mrp.mappings.sample import Sample
 
@@ -28,7 +28,9 @@ def screen(sample: Sample, features: Iterable[str], labels: Collection[str]) -> 
     for name in features:
         is_number = name not in labels and sample.holds_numbers(name)
         if name not in labels and not past_of(name):
-            if is_number:
+            if name == sample.unit_column:
+                kind: str | None = "an id"
+            elif is_number:
                 kind = _kind_of_numbers(name, sample.numbers(name))
             else:
                 kind = _kind_of_labels(name, sample.labels(name))
@@ -68,9 +70,8 @@ def _kind_of_numbers(name: str, values: Array) -> str | None:
         return "an id"
     steps = np.diff(values)
     is_sorted = bool((steps >= 0).all() or (steps <= 0).all())
-    is_epoch = any(1e9 <= distinct[0] / unit <= distinct[-1] / unit < 4e9 for unit in (1, 1e3))
     is_named = not words.isdisjoint(TIME_WORDS)
-    if [is_sorted, is_epoch, is_named].count(True) >= 2:
+    if [is_sorted, are_likely_times(distinct), is_named].count(True) >= 2:
         return "a time"
     is_dense = np.median(np.diff(distinct)) == 1
     return "a row counter" if is_whole and is_unique and (is_sorted or is_dense) else None

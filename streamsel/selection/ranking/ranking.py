@@ -100,6 +100,13 @@ class Ranking:
         printer.text(str(self))
 
 
+def check_candidates(count: int) -> None:
+    if count > MOST_CANDIDATES:
+        raise ValueError(
+            f"there are more than {MOST_CANDIDATES:,} candidates: is it the right column?"
+        )
+
+
 def rank_log(
     log: Log,
     design: Design,
@@ -110,10 +117,7 @@ def rank_log(
     margin: float,
 ) -> Ranking:
     """Where `is_reward`, the log's losses are the rewards' negatives."""
-    if len(log.candidates) > MOST_CANDIDATES:
-        raise ValueError(
-            f"there are more than {MOST_CANDIDATES:,} candidates: is it the right column?"
-        )
+    check_candidates(len(log.candidates))
     question = Question(
         log.place_of(champion),
         checks.within("alpha", alpha, 1e-12, 0.5),

@@ -8,25 +8,23 @@ import numpy as np
 
 from streamsel.arrays import Array
 from streamsel.cells import (
-    EPOCH_UNITS,
     ID_WORDS,
     ITEM_WORDS,
+    PEOPLE_WORDS,
     TIME_WORDS,
+    UNIT_WORDS,
+    are_likely_times,
     as_label,
     is_date,
-    unit_by_size,
+    is_named,
     words_of,
 )
 
 CELLS_SEEN = 5000
 _MOST_SUSPECTS = 8
-_PEOPLE_WORDS = {"user", "customer", "visitor", "account", "member", "patient", "rater", "uid"}
-_UNIT_WORDS = _PEOPLE_WORDS | {"session", "device", "unit"}
-_KEY_WORDS = ID_WORDS | _UNIT_WORDS | ITEM_WORDS | {"test", "sample"}
+_KEY_WORDS = ID_WORDS | UNIT_WORDS | ITEM_WORDS | {"test", "sample"}
 _PERIOD_WORDS = TIME_WORDS | {"hour", "period", "phase", "stage"}
-_FILLER_WORDS = ID_WORDS | {"at", "created", "number", "no", "index", "name"}
 _AMOUNT_WORDS = {"tokens", "ms", "seconds", "latency", "cost", "length", "score", "duration"}
-_LIKELY_SECONDS = 1e9, 2.2e9  # the years 2001 to 2039
 
 
 class Suspect(NamedTuple):
@@ -39,20 +37,15 @@ class Suspect(NamedTuple):
 
     @property
     def names_units(self) -> bool:
-        return _is_named(self.column, _UNIT_WORDS)
+        return is_named(self.column, UNIT_WORDS)
 
     @property
     def names_people(self) -> bool:
-        return _is_named(self.column, _PEOPLE_WORDS)
+        return is_named(self.column, PEOPLE_WORDS)
 
     @property
     def names_periods(self) -> bool:
-        return _is_named(self.column, _PERIOD_WORDS)
-
-
-def _is_named(column: str, kinds: set[str]) -> bool:
-    words = words_of(column) - _FILLER_WORDS
-    return bool(words) and words <= kinds
+        return is_named(self.column, _PERIOD_WORDS)
 
 
 def suspect(name: str, values: Sequence[Any]) -> Suspect | None:
@@ -73,20 +66,11 @@ def suspect(name: str, values: Sequence[Any]) -> Suspect | None:
     if not np.isfinite(numbers).all():
         return None
     words = words_of(name)
-    if _is_named(name, _PERIOD_WORDS) or (_are_epochs(numbers) and not words & _KEY_WORDS):
+    if is_named(name, _PERIOD_WORDS) or (are_likely_times(numbers) and not words & _KEY_WORDS):
         return Suspect(name, is_time=True)
     if (numbers % 1).any() or words & _AMOUNT_WORDS:
         return None
     return Suspect(name, is_time=False) if words & _KEY_WORDS or _are_keys(numbers) else None
-
-
-def _are_epochs(numbers: Array) -> bool:
-    """Nobody said that these are times, and long ids are of their size, so fewer years count."""
-    if (unit := unit_by_size(numbers.min())) is None:
-        return False
-    seconds = numbers / EPOCH_UNITS[unit]
-    first, last = _LIKELY_SECONDS
-    return bool(first < seconds.min() and seconds.max() < last)
 
 
 def _are_keys(numbers: Array) -> bool:
