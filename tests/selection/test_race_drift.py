@@ -12,10 +12,10 @@ from tests.selection.conditions import DRIFTS, race_in_drift
 @pytest.mark.parametrize("shape", ["rising", "three cycles"])
 def test_a_good_time_does_not_pass_for_a_good_candidate(shape):
     rates, covered = zip(
-        *(race_in_drift(DRIFTS[shape], random.Random(seed)) for seed in range(12)), strict=True
+        *(race_in_drift(DRIFTS[shape], random.Random(seed)) for seed in range(16)), strict=True
     )
-    assert rates.count(0.55) >= 9  # about 3, if the drift is not taken off
-    assert sum(covered) >= 10
+    assert rates.count(0.55) >= 11  # about 5, if the drift is not taken off
+    assert sum(covered) >= 12
 
 
 def test_observed_shares_that_ramp_while_the_rate_rises():
@@ -50,6 +50,17 @@ def test_rare_or_huge_losses_do_not_pass_for_drift(loss):
     for standing in selector.standings():
         own = losses[standing.candidate]
         assert standing.loss == pytest.approx(sum(own) / len(own), rel=1e-9)
+
+
+def test_hard_items_that_all_meet_do_not_pass_for_drift():
+    def is_as_it_was_told(seed):
+        rng = random.Random(seed)
+        selector = ss.Selector([rng.gauss(0.5, 0.01) for _ in range(8)], budget=2000, seed=seed)
+        selector.run(loss=lambda trial: random.Random(trial.case).random() < trial.candidate)
+        failures = [each.loss * each.trials for each in selector.standings()]
+        return failures == pytest.approx(list(map(round, failures)))
+
+    assert sum(map(is_as_it_was_told, range(12))) >= 11
 
 
 def test_a_snapshot_goes_on_alike_in_drift():

@@ -37,34 +37,30 @@ class Beliefs:
     def _set_flips(self, flips: CoinFlips) -> None:
         self.flips = flips
         self.worst = flips.low + flips.width
+        self._set_variances()
 
-    def variances(self) -> Variances:
+    def _set_variances(self) -> None:
         _, width, dispersion = self.flips
-        between, within = self._prior.variances()
-        return Variances(between * width**2 + 1e-300, within * dispersion * width**2 + 1e-300)
+        between, within = (max(each * width**2, 1e-290) for each in self._prior.variances())
+        self.variances = Variances(between, within * dispersion)
 
     def refit(self, champion: Candidate) -> None:
         n, total, counts = self._candidates.all_records()
         self._prior.refit(*self.flips.of(n, total), counts, self._rough(champion.steady))
+        self._set_variances()
 
-    def count_drift(self, candidate: Candidate, loss: float) -> bool:
-        """For a loss that its tally has. Says whether the stretch is full."""
-        drift = self._candidates.drift
-        if drift.is_found:
-            self._set_offset(candidate, candidate.offset + drift.level)
-        return drift.add(candidate.slot, loss)
-
-    def close_stretch(self) -> None:
+    def close_stretch(self, outcomes: int) -> None:
         candidates = self._candidates
         drift = candidates.drift
-        drift.close_stretch(len(candidates.by_slot), self.variances())
+        tallies = [candidate.tally for candidate in candidates.by_slot]
+        drift.close_stretch(tallies, outcomes, self.variances)
         if drift.is_found:
             totals = drift.steady_totals().tolist()
             for candidate, total in zip(candidates.by_slot, totals, strict=True):
-                self._set_offset(candidate, candidate.tally.total - total)
+                self.set_offset(candidate, candidate.tally.total - total)
                 candidates.note(candidate, self.worst)
 
-    def _set_offset(self, candidate: Candidate, offset: float) -> None:
+    def set_offset(self, candidate: Candidate, offset: float) -> None:
         """As far as that leaves its mean among the losses seen."""
         tally = candidate.tally
         least = tally.total - tally.n * self.extremes.highest
@@ -162,7 +158,7 @@ class Beliefs:
         shrunk, most = self._shrunk(flips)
         believed = max(believed, shrunk)
         upper = max(upper, most)
-        if drift_error := self._candidates.drift.error(champion.slot, self.variances()):
+        if drift_error := self._candidates.drift.error(champion.slot, tally, self.variances):
             lower = believed - math.hypot(believed - lower, Z95 * drift_error / width)
             upper = believed + math.hypot(upper - believed, Z95 * drift_error / width)
         extremes = self.extremes

@@ -72,8 +72,6 @@ class Candidates:
         asked = candidate.tally.n + candidate.lost - record.observed + candidate.out
         candidate.issued = max(asked, len(record.met))
         self._place(candidate)
-        if candidate.tally.n:
-            self.drift.resume(candidate.slot, candidate.tally)
         return candidate
 
     def _place(self, candidate: Candidate) -> None:
@@ -104,7 +102,7 @@ class Candidates:
     def retire(self, candidate: Candidate, flips: CoinFlips, variances: Variances) -> None:
         del self.by_index[candidate.index]
         self.departed.add(candidate.steady, flips.low, flips.width)
-        self.drift.retire(candidate.slot, candidate.tally.n, variances)
+        self.drift.retire(candidate.slot, candidate.tally, variances)
 
     def records(self) -> tuple[Array, Array]:
         """Trials and total loss, by slot."""

@@ -6,8 +6,6 @@ themselves between stretches, each stretch gets a level, which is taken off its 
 """
 
 import math
-from collections import defaultdict
-from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -20,6 +18,7 @@ _STRETCHES = 32  # the older ones are longer
 _SHORTEST = 128  # outcomes
 _SHORTEST_IN_DRIFT = 48
 _LEAST_SHARE = 1 / 512  # of all outcomes so far
+_NOTHING = 0.0, 0.0, 0.0
 _DEPARTED = -1  # the row, after those of the slots, of all candidates that have left
 
 
@@ -29,68 +28,50 @@ class Drift:
     def __init__(self) -> None:
         self.is_found = False
         self.level = 0.0
-        self._open: defaultdict[int, Tally] = defaultdict(Tally)
+        self.due = _SHORTEST  # the outcomes at which the open stretch is full
+        self._closed: dict[int, tuple[float, float, float]] = {}  # tallies as the last one closed
         self._departed = [0.0, 0.0]  # their count and total in the open stretch
-        self._room = _SHORTEST
         self._lengths = np.zeros(0)
         self._levels = np.zeros(0)
         self._table: Array = np.zeros((3, 1, 0))
 
-    def add(self, slot: int, loss: float) -> bool:
-        """Says whether the stretch is full, and should be closed."""
-        self._open[slot].add(loss)
-        self._room -= 1
-        return self._room <= 0
-
-    def resume(self, slot: int, tally: Tally) -> None:
-        """With outcomes whose times are not known any more."""
-        self._open[slot] = replace(tally)
-        self._room -= tally.n
-
-    def retire(self, slot: int, outcomes: int, variances: Variances) -> None:
+    def retire(self, slot: int, tally: Tally, variances: Variances) -> None:
         """Its outcomes still tell of the levels, or those of the survivors would seem the rule."""
-        weight = 1 / (1 + outcomes * variances.between / variances.within)
-        if tally := self._open.pop(slot, None):
-            self._departed[0] += weight * tally.n
-            self._departed[1] += weight * tally.total
-        if slot < self._table.shape[1] - 1 and outcomes > (tally.n if tally else 0):
+        weight = 1 / (1 + tally.n * variances.between / variances.within)
+        n, total, _ = self._closed.pop(slot, _NOTHING)
+        self._departed[0] += weight * (tally.n - n)
+        self._departed[1] += weight * (tally.total - total)
+        if n:
             self._table[:2, _DEPARTED] += weight * self._table[:2, slot]
             self._table[:, slot] = 0
 
-    def close_stretch(self, slots: int, variances: Variances) -> None:
-        length = self._length - self._room
+    def close_stretch(self, tallies: list[Tally], outcomes: int, variances: Variances) -> None:
+        """`outcomes` counts all so far, with the lost trials."""
+        length = outcomes - self._lengths.sum()
         if len(self._lengths) == _STRETCHES:
             self._join_two()
         _, rows, stretches = self._table.shape
-        table = np.zeros((3, slots + 1, stretches + 1))
+        table = np.zeros((3, len(tallies) + 1, stretches + 1))
         table[:, : rows - 1, :-1] = self._table[:, :_DEPARTED]
         table[:, _DEPARTED, :-1] = self._table[:, _DEPARTED]
-        table[:, :, -1] = self._open_column(slots)
+        for slot, tally in enumerate(tallies):
+            n, total, squares = self._closed.get(slot, _NOTHING)
+            if n := tally.n - n:
+                total = tally.total - total
+                table[:, slot, -1] = n, total, max(tally.squares - squares - total**2 / n, 0)
+                self._closed[slot] = tally.n, tally.total, tally.squares
+        table[:2, _DEPARTED, -1] = self._departed
+        self._departed = [0.0, 0.0]
         self._table = table
         self._lengths = np.append(self._lengths, length)
         self._levels = np.append(self._levels, 0.0)
-        looks = self._lengths.sum() / _SHORTEST
+        looks = outcomes / _SHORTEST
         self.is_found = self.is_found or has_drifted(table[:, :_DEPARTED], variances, looks)
         if self.is_found:
             self._levels = self._fit(variances).means
             self.level = self._levels.item(-1)
-        self._open.clear()
-        self._departed = [0.0, 0.0]
-        self._room = self._length
-
-    @property
-    def _length(self) -> int:
-        """Of the open stretch. Closing one costs more with many candidates."""
         shortest = _SHORTEST_IN_DRIFT if self.is_found else _SHORTEST
-        return max(shortest, self._table.shape[1] // 4, int(_LEAST_SHARE * self._lengths.sum()))
-
-    def _open_column(self, slots: int) -> Array:
-        column = np.zeros((3, slots + 1))
-        sums = [(tally.n, tally.total, tally.squares) for tally in self._open.values()]
-        n, totals, squares = np.reshape(sums, (-1, 3)).T
-        column[:, list(self._open)] = n, totals, np.maximum(squares - totals**2 / n, 0)
-        column[:2, _DEPARTED] = self._departed
-        return column
+        self.due = outcomes + max(shortest, len(tallies) // 4, int(_LEAST_SHARE * outcomes))
 
     def _join_two(self) -> None:
         """Those that are shortest for their age. What is known of their levels stays taken off."""
@@ -121,24 +102,25 @@ class Drift:
         steady: Array = totals.sum(axis=1) - n @ self._levels
         return steady
 
-    def error(self, slot: int, variances: Variances) -> float:
+    def error(self, slot: int, tally: Tally, variances: Variances) -> float:
         """The standard error of the mean level that was taken off a slot's outcomes."""
         if not self.is_found:
             return 0.0
         n = np.zeros(len(self._lengths))
-        if slot < self._table.shape[1] - 1:
+        if slot in self._closed:
             n += self._table[0, slot]
-        n[-1] += self._open.get(slot, Tally()).n
-        shares = ratio(n, n.sum())
-        return math.sqrt(max(shares @ self._fit(variances).covariance @ shares, 0))
+        n[-1] += tally.n - n.sum()
+        shares = n / tally.n
+        variance = float(shares @ self._fit(variances).covariance @ shares)
+        return math.sqrt(max(variance, 0))
 
     def dump(self) -> Json:
         rows, columns = np.nonzero(self._table[0])
         return {
             "is_found": self.is_found,
-            "open": [[slot, astuple(tally)] for slot, tally in self._open.items()],
+            "due": self.due,
+            "closed": list(self._closed.items()),
             "departed": list(self._departed),
-            "room": self._room,
             "lengths": self._lengths.tolist(),
             "levels": self._levels.tolist(),
             "shape": self._table.shape,
@@ -148,9 +130,9 @@ class Drift:
 
     def load(self, state: Json) -> None:
         self.is_found = state["is_found"]
-        self._open.update((slot, Tally(*sums)) for slot, sums in state["open"])
+        self.due = state["due"]
+        self._closed = {slot: tuple(sums) for slot, sums in state["closed"]}
         self._departed = list(state["departed"])
-        self._room = state["room"]
         self._lengths = np.array(state["lengths"], dtype=float)
         self._levels = np.array(state["levels"], dtype=float)
         self.level = self._levels.item(-1) if self.is_found else 0.0

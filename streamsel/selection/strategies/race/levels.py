@@ -12,7 +12,8 @@ import numpy as np
 from streamsel.arrays import Array, ratio
 
 _WITNESSES = 8  # the most tried. The rest were tried while they were lucky, which looks like drift
-_LEAST_BAR = 10  # in squared standard errors. It rises with the number of looks
+_LEAST_BAR = 7  # in squared standard errors. It rises with the number of looks
+_RUNS_CHECKED = 4
 _USUAL_OUTCOMES = 10  # that the usual variance counts for, in a candidate's own
 _PACES = 10.0 ** np.arange(-8, 1)  # the level's variance for each outcome, in usual variances
 
@@ -43,7 +44,25 @@ def has_drifted(table: Array, variances: Variances, looks: float) -> bool:
     shares = ratio(inside[1], inside[1] + outside[1])
     noise = (1 - shares) ** 2 * np.maximum(*inside[1:]) + shares**2 * np.maximum(*outside[1:])
     bar = _LEAST_BAR + 2 * math.log(looks)
-    return bool(((own**-1 @ inside[0]) ** 2 > bar * (own**-2 @ noise + 1)).any())
+    squares = (own**-1 @ inside[0]) ** 2 / (own**-2 @ noise + 1)
+    runs = np.flatnonzero(squares > bar)
+    strongest = runs[np.argsort(-squares[runs])[:_RUNS_CHECKED]]
+    return any(squares[run] > bar * _inflation(n, own, run) for run in strongest)
+
+
+def _inflation(n: Array, own: Array, run: int) -> float:
+    """Of a run's variance, at most, since the candidates' k-th trials share a case."""
+    is_inside = _runs(n.shape[1])[:, run]
+    starts = n[:, : is_inside.argmax()].sum(axis=1)
+    ends = starts + n @ is_inside
+    counts = n.sum(axis=1)
+    edges = np.unique([np.zeros(len(n)), starts, ends, counts])
+    positions = edges[:-1, None]
+    shares = ratio(ends - starts, counts)
+    weights = ((starts <= positions) & (positions < ends)) - shares * (positions < counts)
+    weights /= np.sqrt(own)
+    lengths = np.diff(edges)
+    return max(float(lengths @ weights.sum(axis=1) ** 2 / (lengths @ weights**2).sum()), 1)
 
 
 def fit_levels(table: Array, departed: Array, lengths: Array, variances: Variances) -> Levels:

@@ -148,6 +148,10 @@ class Race(Strategy):
         held = self._held
         champion = self.arena.champion
         last: Candidate = held.by_slot[held.value.argmin()]
+        if last.index == champion:
+            others = held.value.copy()
+            others[last.slot] = math.inf
+            last = held.by_slot[others.argmin()]
         if not (last.out or last.index == champion or last.issued >= last.limit):
             return last
         free = [c for c in held.by_slot if not c.out and c.index != champion]
@@ -162,7 +166,7 @@ class Race(Strategy):
 
     def _enter(self, index: int, weakest: Candidate | None) -> Candidate:
         if weakest:
-            self._held.retire(weakest, self._beliefs.flips, self._beliefs.variances())
+            self._held.retire(weakest, self._beliefs.flips, self._beliefs.variances)
             self.arena.reject(weakest.index, "outrun")
         return self._held.enter(index, self.trial_limit(index), weakest.slot if weakest else None)
 
@@ -239,17 +243,19 @@ class Race(Strategy):
         if self._lost_in_a_row:
             self._lost_in_a_row.clear()
         candidate.tally.add(loss)
-        is_full = self._beliefs.count_drift(candidate, loss)
-        if is_full and self._refit_at:  # or else it waits for a fit that has a place for this loss
-            self._beliefs.close_stretch()
-            if self._held.drift.is_found:
-                self._review_at = 0
+        if level := self._held.drift.level:
+            self._beliefs.set_offset(candidate, candidate.offset + level)
         self._update(candidate)
 
     def _update(self, candidate: Candidate) -> None:
         self._held.note(candidate, self._beliefs.worst)
         self._unrated.add(candidate.slot)
         self._outcomes += 1
+        drift = self._held.drift
+        if self._outcomes >= drift.due and self._refit_at:  # or else a loss has no place in the fit
+            self._beliefs.close_stretch(self._outcomes)
+            if drift.is_found:
+                self._review_at = 0
         if self._outcomes >= self._review_at:
             self._lead(self._review())
             self._unrated.add(self._champion.slot)
