@@ -2,26 +2,50 @@
 
 import json
 import lzma
+import math
 import tarfile
+from dataclasses import asdict
 from pathlib import Path
 
-SAMPLES = Path(__file__).parents[1] / "stored" / "format-1"
+import streamsel as ss
+
+SAMPLES = Path(__file__).parents[1] / "stored"
+RATES = [0.6, 0.3, 0.05, 0.5, 0.45, 0.02]
+SCORED = {
+    "region": ss.Grid({"region": "each"}),
+    "lately": ss.Grid({"fading(reward, 3)": [20], "previous(region)": "each"}),
+    "split": ss.Tree({"feature": "recency", "below": 3, "then": {}, "else": {}}),
+    "recency": ss.Grid({"recency": [3]}),
+}
 DERIVED = ("loss", "interval", "lead", "verdict", "penalty", "score", "transitions", "values")
 
 
-def content(name):
-    stored = (SAMPLES / name).read_bytes()
+def content(name, version=1):
+    stored = (SAMPLES / f"format-{version}" / name).read_bytes()
     return lzma.decompress(stored) if name.endswith(".xz") else stored
 
 
-def sample(name):
-    return json.loads(content(name))
+def sample(name, version=1):
+    return json.loads(content(name, version))
 
 
-def folder(name, target):
-    with tarfile.open(SAMPLES / f"{name}.tar.xz") as archive:
+def folder(name, target, version=1):
+    with tarfile.open(SAMPLES / f"format-{version}" / f"{name}.tar.xz") as archive:
         archive.extractall(target, filter="data")
     return target
+
+
+def shown(selector):
+    return {
+        "result": asdict(selector.result()),
+        "standings": [asdict(standing) for standing in selector.standings()],
+        "pending": selector.pending,
+    }
+
+
+def shown_rollout(rollout):
+    standings = [asdict(standing) for standing in rollout.standings()]
+    return json.loads(json.dumps({"champion": rollout.champion, "arms": standings}))
 
 
 def facts_in(shown):
@@ -49,6 +73,6 @@ def assert_shows(found, recorded, place=""):
         for number, value in enumerate(recorded):
             assert_shows(found[number], value, f"{place}[{number}]")
     elif isinstance(recorded, float):
-        assert abs(found - recorded) <= 1e-7 * (1 + abs(recorded)), place
+        assert math.isclose(found, recorded, rel_tol=1e-7, abs_tol=1e-7), place
     else:
         assert found == recorded, place

@@ -1,8 +1,8 @@
 """Writes the stored samples of a release: snapshots, state folders and a pickled estimator.
 
-Run it once, from a checkout of that release, so that its code is what gets imported:
+Run it once for each format, when that is released:
 
-    python - TARGET_FOLDER < path/to/write_samples.py
+    python -m tests.stored.write_samples tests/stored/format-N
 
 Beside each sample it records what the release itself showed, and how the release went on.
 """
@@ -23,14 +23,23 @@ from river import datasets, linear_model, naive_bayes, tree
 
 import streamsel as ss
 from streamsel.river import ChampionClassifier
+from tests.migrations.samples import RATES, SCORED, shown, shown_rollout
 from tests.service.rig import Rig, eventually, read_status, stop
 
-RATES = [0.6, 0.3, 0.05, 0.5, 0.45, 0.02]
 STRATEGIES = {
     "find-expert": ss.FindExpert,
     "seq-find-expert": ss.SeqFindExpert,
     "guarded": ss.Guarded,
     "race": ss.Race,
+    "sift by item": lambda: ss.Sift(confidence=None),
+    "sift by pair": lambda: ss.Sift(confidence=0.999999999),
+}
+WAYS = {
+    "asked": ["find-expert", "seq-find-expert", "guarded", "race", "sift by pair"],
+    "observed": ["find-expert", "seq-find-expert", "guarded", "race"],
+    "observed with times": ["guarded"],
+    "fixed cases": list(STRATEGIES),
+    "no range, in drift": ["guarded", "race", "sift by pair"],
 }
 CONFIG = """
 [selectors.find]
@@ -64,6 +73,10 @@ candidates = [0.1, 0.65]
 candidates = [0.6, 0.4, 0.45]
 budget = 2000
 
+[selectors.sift]
+candidates = [0.5, 0.42, 0.45, 0.44, 0.43, 0.47, 0.46, 0.9]
+cases = 400
+
 [selectors.twins]
 candidates = [1, 1.0, { t = 1.0 }]
 
@@ -76,6 +89,19 @@ strategy = "find-expert"
 budget = 100
 trial_timeout = 0.2
 
+[rollouts.checkout]
+champion = "live"
+candidates = ["new", "other"]
+share = 0.6
+guardrails = { ms = 20 }
+
+[scorers.plugs]
+subscribe = "streamsel-devices/+/+"
+reward = "power"
+half_life = 100
+idle = 1e9
+mappings.relay = { relay = "each", "previous(reward)" = [50] }
+
 [scorers.shop]
 reward = "spend"
 trajectory = "customer"
@@ -85,46 +111,63 @@ trees.split = { feature = "recency", below = 3, then = {}, else = {} }
 mappings.both = { recency = [2, 4], region = "each" }
 """
 ADDED = "mappings.recency = { recency = [3] }\n"
-ASKED = ("find", "seq", "guard", "fixed", "race")
+ASKED = ("find", "seq", "guard", "fixed", "race", "sift")
 
 
 def write_json(path, content):
     path.write_bytes(lzma.compress(json.dumps(content).encode()))
 
 
-def shown(selector):
-    return {
-        "result": asdict(selector.result()),
-        "standings": [asdict(standing) for standing in selector.standings()],
-        "pending": selector.pending,
-    }
-
-
 def selector_sample(name, way, rng):
-    settings = {"budget": 3000, "strategy": STRATEGIES[name](), "seed": 1}
+    settings = {"budget": 5000, "strategy": STRATEGIES[name](), "seed": 1}
     if name == "guarded":
         settings["champion"] = 0.7
     if way == "fixed cases":
         settings["cases"] = 400
+    if way == "no range, in drift":
+        settings["loss_range"] = None
     selector = ss.Selector(RATES, **settings)
-    for step in range(700):
-        if way == "observed":
+    for step in range({"observed with times": 2600, "fixed cases": 200}.get(way, 700)):
+        if way.startswith("observed"):
             candidate = rng.choice(RATES[:3]) if step % 2 else selector.champion
-            selector.observe(candidate, loss=rng.random() < candidate)
+            more = {"unit": step % 900, "started": step} if way.endswith("times") else {}
+            selector.observe(candidate, loss=rng.random() < candidate, **more)
+        elif way == "no range, in drift" and (trial := selector.ask()):
+            reward = round(rng.gauss(step % 400 / 50 - trial.candidate, 1), 2)
+            selector.tell(trial, reward=reward, cost=0.25)
         elif trial := selector.ask():
             selector.tell(trial, loss=rng.random() < trial.candidate)
     selector.add(0.01)
+    if way == "fixed cases":
+        selector.observe(0.01, loss=0, case=17)
+    selector.extend(100)
     out = [trial for _ in range(6) if (trial := selector.ask())]
     selector.tell(out[2], loss=1)  # it waits for the trials before it
     selector.expire(out[0])
-    sample = {"strategy": name, "way": way, "snapshot": selector.snapshot(), **shown(selector)}
-    for number in selector.pending:
-        selector.tell(number, loss=0)
-    sample["next"] = []
-    while len(sample["next"]) < 300 and (trial := selector.ask()):
-        sample["next"].append([*trial, loss := rng.random() < trial.candidate])
-        selector.tell(trial, loss=loss)
-    return sample | {"then": shown(selector)}
+    return {"name": f"{name}, {way}", "snapshot": selector.snapshot(), **shown(selector)}
+
+
+def rollout_sample(rng):
+    """One challenger is promoted and on probation, another runs, and visits are open."""
+
+    def play(steps):
+        for step in steps:
+            now[0] = step
+            visit = rollout.route(step % 2500)
+            converts = rng.random() < (0.5 if visit.candidate == "new" else 0.2)
+            rollout.tell(visit, metrics={"ms": step % 7})
+            if converts:
+                rollout.tell(visit, reward=1)
+            yield step, visit.id, visit.candidate, converts
+
+    now = [0]
+    settings = {"share": 0.6, "guardrails": {"ms": 20}, "wait": 100, "silent_reward": 0}
+    rollout = ss.Rollout("live", ["new"], clock=lambda: now[0], **settings)
+    list(play(range(2000)))
+    rollout.add("other")
+    list(play(range(2000, 2400)))
+    sample = {"snapshot": rollout.snapshot(), "time": now[0], **shown_rollout(rollout)}
+    return sample | {"next": list(play(range(2400, 2700))), "then": shown_rollout(rollout)}
 
 
 def visits(rng, count):
@@ -138,19 +181,21 @@ def visits(rng, count):
         }
 
 
-def scorer_sample(rng):
+def scorer_sample(half_life, rng):
     def feed(rows):
         for row in rows:
             scorer.update(row, row["spend"], row["customer"])
         return {name: asdict(score) for name, score in scorer.scores().items()}
 
-    scorer = ss.MRPScorer({"region": ss.Grid({"region": "each"})}, lookahead=2)
+    first = {name: mapping for name, mapping in SCORED.items() if name != "recency"}
+    scorer = ss.MRPScorer(first, lookahead=2, half_life=half_life)
     feed(visits(rng, 300))
-    scorer.add("recency", ss.Grid({"recency": [3]}))
+    scorer.add("recency", SCORED["recency"])
     scores = feed(visits(rng, 100))
     scorer.end(7)
     snapshot, rows = scorer.snapshot(), list(visits(rng, 60))
-    return {"snapshot": snapshot, "scores": scores, "next": rows, "then": feed(rows)}
+    sample = {"snapshot": snapshot, "scores": scores, "next": rows, "then": feed(rows)}
+    return sample | {"values": scorer.model("lately").values(0.9).tolist()}
 
 
 class Traffic:
@@ -201,6 +246,17 @@ class Traffic:
         self.publish("race/outcomes", [{"candidate": 0.45, "reward": self.rng.random()}])
         rows = [*visits(self.rng, 80), {"customer": 3, "_end": True}, {"spend": 1}]
         self.publish("shop/observations", rows)
+        self.publish("checkout/visits", list(self.visits(5 * observed)))
+
+    def visits(self, count):
+        """The last few have no outcome yet."""
+        first = self.numbers.get("checkout", 0)
+        for number in range(first, first + count):
+            candidate = self.rng.choice(["live", "live", "new", "other"])
+            visit = {"visit": f"v{number}", "unit": number, "candidate": candidate}
+            reward = int(self.rng.random() < (0.6 if candidate == "new" else 0.2))
+            outcome = {"reward": reward, "metrics": {"ms": number % 7}}
+            yield visit | (outcome if number < first + count - 3 else {})
 
     def oddities(self, number):
         twins = [1, 1.0, True, {"t": 1.0}, {"t": 1}]
@@ -209,6 +265,12 @@ class Traffic:
         gap = {"_source": "gappy", "_seq": 5 * number}
         self.exchange("shop/observations", next(visits(self.rng, 1)) | gap)
         self.tap.send("shop/observations", b"not JSON")
+        for plug in range(5):
+            for field, value in (("relay", "ON" if plug % 2 else "OFF"), ("power", 40 * plug)):
+                self.tap.client.publish(f"streamsel-devices/{plug}/{field}", value, 1)
+        self.publish("race/orders", [{"order": "extend", "trials": 10}])
+        self.publish("sift/orders", [{"order": "withdraw", "candidate": [0.9, 0.5][number - 1]}])
+        self.publish("checkout/orders", [{"order": "share", "share": 0.4 + number / 10}])
         self.ask("hasty", 2)
         eventually(lambda: not self.rig.state("hasty")["pending"])
         self.publish("hasty/outcomes", [{"trial": self.open["hasty"].pop()["trial"], "loss": 0}])
@@ -247,18 +309,24 @@ def folder_sample(target, name, how):
 def estimator_sample(target):
     models = [tree.HoeffdingTreeClassifier(max_depth=2), naive_bayes.GaussianNB()]
     model = ChampionClassifier(models, champion=linear_model.LogisticRegression())
-    for x, y in datasets.Bananas():
+    for x, y in datasets.Bananas().take(2000):
         model.learn_one(x, y)
-        if model.history and model._contest._bout:  # a promotion behind it, and a duel open
-            break
+    write_json(
+        target / "estimator.json.xz",
+        {"updates": model.updates, "history": list(map(asdict, model.history))},
+    )
     (target / "estimator.pickle.xz").write_bytes(lzma.compress(pickle.dumps(model)))
 
 
 def main(target):
     rng = random.Random(1)
-    ways = ("asked", "observed", "fixed cases")
-    selectors = [selector_sample(name, way, rng) for name in STRATEGIES for way in ways]
-    write_json(target / "snapshots.json.xz", {"selectors": selectors, "scorer": scorer_sample(rng)})
+    target.mkdir()
+    snapshots = {
+        "selectors": [selector_sample(name, way, rng) for way in WAYS for name in WAYS[way]],
+        "scorers": [scorer_sample(half_life, rng) for half_life in (None, 150)],
+        "rollout": rollout_sample(rng),
+    }
+    write_json(target / "snapshots.json.xz", snapshots)
     folder_sample(target, "stopped", signal.SIGTERM)
     folder_sample(target, "killed", signal.SIGKILL)
     estimator_sample(target)

@@ -5,22 +5,13 @@ import pytest
 
 import streamsel as ss
 from streamsel.selection.strategies.catalogue import STRATEGIES
-from tests.migrations.samples import assert_keeps, assert_shows, sample
+from tests.migrations.samples import RATES, assert_keeps, assert_shows, sample, shown
 from tests.simulation import coin
 
-RATES = [0.6, 0.3, 0.05, 0.5, 0.45, 0.02]
 SNAPSHOTS = sample("snapshots.json.xz")
 selectors = pytest.mark.parametrize(
     "saved", SNAPSHOTS["selectors"], ids=lambda saved: f"{saved['strategy']}, {saved['way']}"
 )
-
-
-def shown(selector):
-    return {
-        "result": asdict(selector.result()),
-        "standings": [asdict(standing) for standing in selector.standings()],
-        "pending": selector.pending,
-    }
 
 
 @selectors
