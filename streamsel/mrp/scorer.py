@@ -1,4 +1,4 @@
-"""The public scorer: it holds the lock, feeds the counter, and says what the counts show."""
+"""The public scorer: it checks the user's input, holds the lock, and says what the counts show."""
 
 import copy
 import logging
@@ -8,15 +8,20 @@ from typing import Any, Self
 
 from streamsel import checks, snapshots
 from streamsel.mrp.counts.counter import Counter
+from streamsel.mrp.counts.window import Settings
 from streamsel.mrp.inference.aggregation import Comparison
 from streamsel.mrp.inference.criteria import Penalty, Scores, check_penalty
 from streamsel.mrp.inference.lead import Lead
 from streamsel.mrp.inference.scoring import Scoring
+from streamsel.mrp.mappings.features import FeatureMapping
 from streamsel.mrp.model import Model
 from streamsel.mrp.reader import StateMapping
+from streamsel.mrp.steps import Given, read_steps
 from streamsel.snapshots import Json, SnapshotError
 
 log = logging.getLogger("streamsel")
+
+_MOST_LOOKAHEAD = 100
 
 
 class MRPScorer:
@@ -59,7 +64,17 @@ class MRPScorer:
         max_states: int = 100_000,
         max_trajectories: int = 1_000_000,
     ) -> None:
-        self.counter = Counter(mappings, lookahead, max_states, max_trajectories, half_life)
+        if not isinstance(mappings, Mapping) or not mappings:
+            raise ValueError("mappings must be a dict of names and functions, with at least one")
+        for name, mapping in mappings.items():
+            _check_mapping(name, mapping)
+        checks.whole("lookahead", lookahead, least=0)
+        checks.within("lookahead", lookahead, 0, _MOST_LOOKAHEAD)
+        if half_life is not None:
+            half_life = checks.within("half_life", half_life, 1, 1e18)
+        settings = Settings(lookahead, checks.whole("max_states", max_states), half_life)
+        limit = checks.whole("max_trajectories", max_trajectories)
+        self.counter = Counter(mappings, settings, limit)
         self.penalty = check_penalty(penalty, self.lookahead)
         self._lock = threading.RLock()
         self._scored: tuple[object, Scoring] | None = None
@@ -98,10 +113,13 @@ class MRPScorer:
             True for a row that its trajectory ended with.
         time
             Numbers, dates or ISO 8601 texts to put these rows in order by. Without it they must
-            be in time order. Either way they come after the rows of earlier calls.
+            be in time order, or sorted by trajectory with a column of dates. Either way
+            they come after the rows of earlier calls.
         """
+        given = Given(observations, rewards, trajectories, ends, time)
         with self._lock:
-            self.counter.update_many(observations, rewards, trajectories, ends, time)
+            self.counter.flush()
+            self.counter.count(read_steps(given, self.counter.reader, not self.observations))
 
     def consume(self, rows: Iterable[Sequence[Any]]) -> Scores:
         """Count rows of (observation, reward) or (observation, reward, trajectory)."""
@@ -141,19 +159,32 @@ class MRPScorer:
 
     def add(self, name: str, mapping: StateMapping) -> None:
         """Score one more mapping under a new name, on the observations from now on."""
+        _check_mapping(name, mapping)
         with self._lock:
-            self.counter.add(name, mapping)
+            if name in self.mappings:
+                raise ValueError(f"there already is a mapping named {name!r}")
+            self.counter.remap(self.mappings | {name: mapping})
 
     def __add__(self, other: Self) -> Self:
         """A scorer that has seen both one's and the other's observations."""
         if not isinstance(other, MRPScorer):
             return NotImplemented
-        if _kind(self.penalty) != _kind(other.penalty):
-            raise ValueError("scorers with different penalties cannot be merged")
+        theirs = other._terms()
+        for what, ours in self._terms().items():
+            if ours != theirs[what]:
+                raise ValueError(f"scorers with different {what} cannot be merged")
         total = copy.copy(self)
         with other._lock:  # never both locks, so a + b cannot wait for b + a
             total.counter.absorb(other.counter)
         return total
+
+    def _terms(self) -> Json:
+        return {
+            "penalties": _kind(self.penalty),
+            "lookaheads": self.lookahead,
+            "half-lives": self.half_life,
+            "mappings": _specs(self.mappings),
+        }
 
     def __radd__(self, other: int) -> Self:
         return self if other == 0 else NotImplemented  # for sum()
@@ -258,7 +289,7 @@ class MRPScorer:
         counter = self.counter
         with self._lock:
             state = {
-                "mappings": counter.specs(),
+                "mappings": _specs(self.mappings),
                 "lookahead": self.lookahead,
                 "penalty": _kind(self.penalty),
                 "half_life": self.half_life,
@@ -279,7 +310,7 @@ class MRPScorer:
             raise SnapshotError("the scorer had a penalty function: give it again as penalty=")
         limits = {name: state[name] for name in ("half_life", "max_states", "max_trajectories")}
         scorer = cls(mappings, state["lookahead"], penalty or state["penalty"], **limits)
-        if differing := dict(scorer.counter.specs().items() ^ state["mappings"].items()):
+        if differing := dict(_specs(mappings).items() ^ state["mappings"].items()):
             raise SnapshotError(f"the mappings do not match the snapshot: {sorted(differing)}")
         scorer.counter.load_windows(state["windows"])
         scorer.counter.load_trajectories(state["trajectories"])
@@ -298,6 +329,16 @@ class MRPScorer:
 
     def __repr__(self) -> str:
         return f"<MRPScorer: {len(self.mappings)} mappings, {self.observations} observations>"
+
+
+def _check_mapping(name: object, mapping: object) -> None:
+    if not isinstance(name, str) or not callable(mapping):
+        raise ValueError(f"mapping {name!r} needs a text name and a function or Grid")
+
+
+def _specs(mappings: Mapping[str, StateMapping]) -> dict[str, str | None]:
+    """What can be compared of each mapping: of a plain function, nothing."""
+    return {n: repr(m) if isinstance(m, FeatureMapping) else None for n, m in mappings.items()}
 
 
 def _kind(penalty: Penalty) -> str | None:

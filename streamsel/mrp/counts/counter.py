@@ -1,4 +1,4 @@
-"""Takes observations in: checks each at once, buffers it, and counts in batches."""
+"""The one owner of a scorer's counts. It buffers steps, and counts them in batches."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
@@ -7,54 +7,29 @@ import numpy as np
 
 from streamsel import checks
 from streamsel.arrays import Array
-from streamsel.frames import LARGEST_REWARD, Frame
-from streamsel.mrp import unnamed
-from streamsel.mrp.counts.folds import groups_of
+from streamsel.frames import LARGEST_REWARD
 from streamsel.mrp.counts.trajectories import Trajectories
 from streamsel.mrp.counts.window import Settings, Window
-from streamsel.mrp.mappings.features import FeatureMapping
+from streamsel.mrp.counts.windows import always_absent, remapped
 from streamsel.mrp.mappings.history import History
-from streamsel.mrp.order import time_order
-from streamsel.mrp.reader import Reader, Readings, StateMapping, fields_of
+from streamsel.mrp.reader import Reader, Readings, StateMapping
 from streamsel.mrp.states import from_json, to_json
+from streamsel.mrp.steps import CheckedSteps
 from streamsel.snapshots import Json
 
 _BUFFER = 65_536
 _SMALLEST_BATCH = 16_384
 _BATCH_A_MAPPING = 32_768  # small batches stay in the cache, but each has a cost for every mapping
 _LARGEST_BATCH = 131_072
-_MOST_WINDOWS = 17
-_MOST_LOOKAHEAD = 100
-_LEAST_HALF_LIFE = 1
-_ENOUGH_TO_MISS = 30  # observations without a field, before it is named
 
 
 class Counter:
-    """The owner of a scorer's statistics.
-
-    Each time mappings are added, a new window opens for all of them, so that the newcomers have
-    something to be compared with.
-    """
-
     def __init__(
-        self,
-        mappings: Mapping[str, StateMapping],
-        lookahead: int,
-        max_states: int,
-        max_trajectories: int,
-        half_life: float | None,
+        self, mappings: Mapping[str, StateMapping], settings: Settings, max_trajectories: int
     ) -> None:
-        if not isinstance(mappings, Mapping) or not mappings:
-            raise ValueError("mappings must be a dict of names and functions, with at least one")
-        for name, mapping in mappings.items():
-            _check_mapping(name, mapping)
         self.mappings = dict(mappings)
-        checks.whole("lookahead", lookahead, least=0)
-        checks.within("lookahead", lookahead, 0, _MOST_LOOKAHEAD)
-        if half_life is not None:
-            half_life = checks.within("half_life", half_life, _LEAST_HALF_LIFE, 1e18)
-        self.settings = Settings(lookahead, checks.whole("max_states", max_states), half_life)
-        self.trajectories = Trajectories(checks.whole("max_trajectories", max_trajectories))
+        self.settings = settings
+        self.trajectories = Trajectories(max_trajectories)
         self.reader = Reader(self.mappings)
         self.windows = [Window(self.mappings, self.settings)]
         self._history = History()
@@ -64,10 +39,6 @@ class Counter:
     @property
     def observations(self) -> int:
         return self.windows[0].earlier + self.windows[0].observations + len(self._rewards)
-
-    @property
-    def _fields(self) -> set[str]:
-        return {*self.reader.number_fields, *self.reader.label_fields}
 
     def update(self, observation: Any, reward: float, trajectory: Hashable) -> None:
         slot = self.trajectories.slots.get(trajectory)
@@ -85,31 +56,16 @@ class Counter:
         if len(self._rewards) == _BUFFER:
             self.flush()
 
-    def update_many(
-        self, observations: Any, rewards: Any, trajectories: Any, ends: Any, time: Any
-    ) -> None:
-        self.flush()
-        frame = Frame(observations)
-        rewards = frame.rewards(rewards)
-        of_row, keys = frame.trajectories(trajectories, len(rewards))
-        self._check_trajectories(keys)
-        if time is None:
-            is_first_table = isinstance(trajectories, str) and not self.observations
-            time = unnamed.clock(frame, of_row, warns=is_first_table)
-        order = time_order(frame, time, len(rewards))
-        last_rows = [] if ends is None else frame.last_rows(ends, of_row, order)
-        readings = self.reader.read_many(frame, len(rewards))
-        of_row = of_row[order]
-        if len(rewards):
-            slots = self._slots_of(keys)[of_row]
-            groups = self.trajectories.groups(slots)
-            if trajectories is None and (found := unnamed.units(frame, len(rewards), self._fields)):
-                _, units = found
-                groups = groups_of(list(units.levels))[units.codes[order]]
-            self._count(readings.at(order), rewards[order], slots, groups)
-        first = self.observations - len(rewards)
-        for row in last_rows:
-            self.trajectories.close(keys[of_row[row]], first + row + 1)
+    def count(self, steps: CheckedSteps) -> None:
+        """They were read after a `flush`."""
+        self._check_trajectories(steps.keys)
+        first = self.observations
+        if len(steps.rewards):
+            slots = self._slots_of(steps.keys)[steps.of_row]
+            groups = self.trajectories.groups(slots) if steps.groups is None else steps.groups
+            self._count(steps.readings, steps.rewards, slots, groups)
+        for row in steps.last_rows:
+            self.trajectories.close(steps.keys[steps.of_row[row]], first + row + 1)
 
     def end(self, trajectory: Hashable) -> None:
         self.trajectories.close(trajectory, self.observations)
@@ -137,45 +93,18 @@ class Counter:
         }
 
     def never_seen(self) -> list[str]:
-        """Each field is judged by the first window that read it, which has seen the most."""
         self.flush()
-        found: set[str] = set()
-        earlier: set[str] = set()
-        for window in self.windows:
-            if window.observations >= _ENOUGH_TO_MISS:
-                found |= (window.absent & self._fields) - earlier
-            if window is not self.windows[-1]:
-                earlier.update(*(fields_of(self.mappings[name]) for name in window.names))
-        return sorted(found)
-
-    def add(self, name: str, mapping: StateMapping) -> None:
-        _check_mapping(name, mapping)
-        if name in self.mappings:
-            raise ValueError(f"there already is a mapping named {name!r}")
-        self.remap(self.mappings | {name: mapping})
+        return sorted(always_absent(self.windows, self.mappings) & self.reader.fields)
 
     def remap(self, mappings: Mapping[str, StateMapping], renewed: Collection[str] = ()) -> None:
         """Go on with these. Those that are new, changed or `renewed` start from now."""
         reader = Reader(mappings)
         self.flush()
-        observations = self.observations
         same = {n for n, m in mappings.items() if self.mappings.get(n) == m and n not in renewed}
-        windows: list[Window] = []
-        for window in self.windows:
-            names = [name for name in window.names if name in same]
-            covered = len(windows[-1].names) if windows else 0
-            if window.observations and len(names) > covered:
-                window.keep_only(names)
-                windows.append(window)
-        if not windows or len(windows[-1].names) < len(mappings):
-            windows.append(Window(mappings, self.settings))
-        if len(windows) > _MOST_WINDOWS:
-            del windows[_least_missed(windows)]
-        windows[0].earlier = observations - windows[0].observations
+        self.windows = remapped(self.windows, mappings, same, self.settings)
         self._history.keep_only(reader.pasts)
         self.reader = reader
         self.mappings = dict(mappings)  # another thread may be reading the old
-        self.windows = windows
 
     def limit_states(self, max_states: int) -> None:
         self.settings = self.settings._replace(max_states=checks.whole("max_states", max_states))
@@ -184,12 +113,6 @@ class Counter:
 
     def absorb(self, other: "Counter") -> None:
         """Add the other's observations."""
-        if self.settings.lookahead != other.settings.lookahead:
-            raise ValueError("scorers with different lookaheads cannot be merged")
-        if self.settings.half_life != other.settings.half_life:
-            raise ValueError("scorers with different half-lives cannot be merged")
-        if self.specs() != other.specs():
-            raise ValueError("scorers with different mappings cannot be merged")
         if [set(w.names) for w in self.windows] != [set(w.names) for w in other.windows]:
             raise ValueError("scorers whose mappings were added differently cannot be merged")
         other.flush()
@@ -203,12 +126,6 @@ class Counter:
         for window, others in zip(self.windows, other.windows, strict=True):
             window.absorb(others, theirs, ours, is_beside)
         self._history.take(other._history, theirs.tolist(), ours.tolist())
-
-    def specs(self) -> dict[str, str | None]:
-        """What can be compared of each mapping: of a plain function, nothing."""
-        return {
-            n: repr(m) if isinstance(m, FeatureMapping) else None for n, m in self.mappings.items()
-        }
 
     def _slots_of(self, keys: Iterable[Hashable]) -> Array:
         return np.array([self.trajectories.slot(key) for key in keys], dtype=np.intp)
@@ -281,14 +198,3 @@ class Counter:
         # Windows that opened later have not met these trajectories.
         for window, recent in zip(self.windows, saved["windows"], strict=False):
             window.load_recent(slots, recent)
-
-
-def _least_missed(windows: list[Window]) -> int:
-    """The place of the one whose newcomers lose the least by starting with the next."""
-    places = range(1, len(windows) - 1)
-    return max(places, key=lambda p: windows[p + 1].observations / windows[p].observations)
-
-
-def _check_mapping(name: object, mapping: object) -> None:
-    if not isinstance(name, str) or not callable(mapping):
-        raise ValueError(f"mapping {name!r} needs a text name and a function or Grid")

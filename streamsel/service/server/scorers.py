@@ -66,7 +66,7 @@ class HostedScorer(Hosted):
 
     def _read_fields(self) -> None:
         reader = self._scorer.counter.reader
-        self._fields = sorted({*reader.number_fields, *reader.label_fields})
+        self._fields = sorted(reader.fields)
         self._labels = reader.label_fields
         self._numbers = {self.config.reward, *reader.number_fields}
         self._all_fields = {self.config.reward, *self._fields}
