@@ -1,4 +1,4 @@
-"""Customer values on CDNOW from the first nine months, against the next nine, beside BG/NBD."""
+"""Customer values against what was spent later: on CDNOW beside BG/NBD, and on made-up logs."""
 
 import json
 import subprocess
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from lifetimes import BetaGeoFitter, GammaGammaFitter, utils
 
+import streamsel as ss
 from benchmarks import cdnow
 
 LAST_DAY = 19970930
@@ -41,6 +42,27 @@ def by_bg_nbd(known):
     return "BG/NBD with Gamma-Gamma", visits * size
 
 
+def predicted_over_spent(rng, months, lapsing, customers=8000):
+    """Over the next year, for customers who arrive steadily and each buy at a rate of their own."""
+    ages = np.arange(months + 12) - rng.integers(months, size=(customers, 1))
+    lives = rng.geometric(lapsing, (customers, 1)) if lapsing else np.inf
+    rates = rng.gamma(2, 0.35, (customers, 1)) * ((ages > 0) & (ages < lives))
+    counts = rng.poisson(rates) + (ages == 0)
+    who, month = (np.repeat(places, counts[counts > 0]) for places in np.nonzero(counts))
+    days = (np.datetime64("2020-01") + month).astype("M8[D]") + rng.integers(28, size=len(who))
+    log = pd.DataFrame({"who": who, "day": days, "paid": rng.lognormal(3, 0.5, len(who))})
+    columns = {"trajectory": "who", "time": "day", "amount": "paid"}
+    table = ss.periods(log[month < months], **columns)
+    features = ["recency", "frequency", "money", "fading_spend"]
+    tree = ss.discover(table, "paid", features, trajectory="who")
+    scorer = ss.MRPScorer({"tree": tree})
+    scorer.update_many(table, "paid", "who")
+    model = scorer.model()
+    values = dict(zip(model.states, model.values(1, horizon=12), strict=True))
+    now = ss.periods(log[month < months], **columns, upcoming=True).to_dict("records")
+    return sum(values[tree(row)] for row in now) / log.paid[month >= months].sum()
+
+
 @click.command()
 @click.option("--seeds", default=5, help="Each draws other customers to judge the mappings.")
 def main(seeds):
@@ -58,6 +80,12 @@ def main(seeds):
             f"{name}: mean {values.mean():.2f}, RMSE {np.sqrt(np.mean(errors**2)):.1f}",
             f"({np.sqrt(without_largest.mean()):.1f} without the ten largest errors)",
         )
+    rng = np.random.default_rng(1000)
+    for months in (9, 24):
+        found = [
+            f"{p:.0%}: {predicted_over_spent(rng, months, p):.2f}" for p in (0, 0.05, 0.15, 0.3)
+        ]
+        print(f"made-up, {months} months, by the share that lapses each month:", *found)
 
 
 if __name__ == "__main__":

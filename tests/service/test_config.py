@@ -30,6 +30,7 @@ def test_a_file_from_notepad_is_valid(tmp_path):
     [
         (SELECTOR + "oops", "line 4|end of document"),
         (SELECTOR.encode("cp1252"), "line 2 is not UTF-8"),
+        ("[selectors.p]\nbudget =\xa09".encode(), "line 2, column 9.*no-break space"),
         (SELECTOR + "bugdet = 1", "selectors.p: .*bugdet"),
         (SELECTOR.replace("10", '"10"'), "selectors.p.budget"),
         (SELECTOR.replace("10", "0"), "selectors.p: budget"),

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import inspect
+import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -199,10 +201,25 @@ def read_toml(path: Path) -> dict[str, Any]:
         if len(content := file.read(_MAX_BYTES + 1)) > _MAX_BYTES:
             raise ValueError(f"the file is larger than {_MAX_BYTES:,} bytes")
         try:
-            return tomllib.loads(content.decode("utf-8-sig"))
+            text = content.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise ValueError(f"line {line} is not UTF-8, which TOML must be saved as") from None
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise ValueError(f"{error}{_odd_character(text, str(error))}") from None
+
+
+def _odd_character(text: str, message: str) -> str:
+    """Names one at the error's place that an editor hides or that looks like another."""
+    if not (place := re.search(r"line (\d+), column (\d+)", message)):
+        return ""
+    line, column = map(int, place.groups())
+    found = text.replace("\r\n", "\n").split("\n")[line - 1][column - 1 : column]
+    if found.isascii() and found.isprintable():
+        return ""
+    return f", where it has the character {unicodedata.name(found, ascii(found)).lower()}"
 
 
 def load(path: Path) -> Config:
