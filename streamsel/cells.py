@@ -44,6 +44,7 @@ UNIT_WORDS = PEOPLE_WORDS | {"session", "device", "unit"}
 _FILLER_WORDS = ID_WORDS | {"at", "created", "number", "no", "index", "name"}
 ITEM_WORDS = {"item", "question", "qid", "task", "case", "problem", "doc", "example"}
 TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "day", "week", "month", "t"}
+PERIOD_WORDS = TIME_WORDS | {"hour", "quarter", "year", "period", "phase", "stage"}
 
 
 class Column(NamedTuple):
@@ -198,6 +199,15 @@ def unit_by_size(number: float) -> str | None:
     """The one of `EPOCH_UNITS` in which it is a time from 1973 to 2096, counted from 1970."""
     first, last = _EPOCH_SECONDS
     return next((unit for unit, n in EPOCH_UNITS.items() if first <= number / n <= last), None)
+
+
+def are_days(values: Array) -> bool:
+    """As 20240131."""
+    years = values // 10_000
+    months = values // 100 % 100
+    days = values % 100
+    in_range = (years >= 1900) & (years < 2200) & (months >= 1) & (months <= 12)
+    return bool((in_range & (days >= 1) & (days <= 31)).all())
 
 
 def are_likely_times(numbers: Array) -> bool:

@@ -80,6 +80,7 @@ class Reader:
                 raise ValueError(f"{name!r} is a sum, and needs edges")
         self.number_fields = _fields(cuts)
         self.label_fields = _fields(self._labels)
+        self.has_functions = bool(self._plain)
         self.fields = {*self.number_fields, *self.label_fields}
         self._plain_functions = [mappings[name] for name in self._plain]
         reading = [functools.partial(read_label, feature=name) for name in self.label_fields]

@@ -119,7 +119,7 @@ class MRPScorer:
         given = Given(observations, rewards, trajectories, ends, time)
         with self._lock:
             self.counter.flush()
-            self.counter.count(read_steps(given, self.counter.reader, not self.observations))
+            self.counter.count(read_steps(given, self.counter.reader, self.observations))
 
     def consume(self, rows: Iterable[Sequence[Any]]) -> Scores:
         """Count rows of (observation, reward) or (observation, reward, trajectory)."""

@@ -30,19 +30,22 @@ class CheckedSteps(NamedTuple):
     groups: Array | None  # of customers who were not named as the trajectories
 
 
-def read_steps(given: Given, reader: Reader, is_first: bool) -> CheckedSteps:
+def read_steps(given: Given, reader: Reader, earlier: int) -> CheckedSteps:
+    """`earlier` is the number of observations before these."""
     frame = Frame(given.observations)
     rewards = frame.rewards(given.rewards)
     length = len(rewards)
     of_row, keys = frame.trajectories(given.trajectories, length)
     time = given.time
-    if time is None:
-        time = unnamed.clock(frame, of_row, warns=is_first and isinstance(given.trajectories, str))
+    if time is None and isinstance(given.trajectories, str):
+        time = unnamed.clock(frame, of_row, warns=not earlier)
     order = time_order(frame, time, length)
     last_rows = [] if given.ends is None else frame.last_rows(given.ends, of_row, order)
     readings = reader.read_many(frame, length)
     groups = None
-    if given.trajectories is None and (found := unnamed.units(frame, length, reader.fields)):
-        _, units = found
-        groups = groups_of(list(units.levels))[units.codes[order]]
+    may_guess = given.trajectories is None and not reader.has_functions  # which may read any column
+    if may_guess and (units := unnamed.units(frame, length, reader.fields, earlier)):
+        groups = groups_of(units.keys)[units.codes[order]]
+        if time is None and not earlier:
+            unnamed.warn_of_clock(frame, units)
     return CheckedSteps(readings.at(order), rewards[order], keys, of_row[order], last_rows, groups)

@@ -4,74 +4,121 @@ Rows of one customer, or of one day, are alike. Taken as independent, they let c
 state.
 """
 
+import contextlib
 import logging
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamsel import frames
 from streamsel.arrays import Array
-from streamsel.cells import TIME_WORDS, Column, names_unit_ids, words_of
+from streamsel.cells import (
+    PERIOD_WORDS,
+    are_days,
+    are_likely_times,
+    is_date,
+    names_unit_ids,
+    words_of,
+)
 from streamsel.frames import Frame
 from streamsel.mrp.order import comparable_times, is_by_trajectory
 
 log = logging.getLogger("streamsel")
 
-FEWEST_UNITS = 20  # with fewer, the column may hold kinds of customer
-_TIME_WORDS = TIME_WORDS | {"period", "quarter", "year"}
-_NEAR_ZERO = 0.1  # of where trajectories end
+_YEARS = 1900, 2200
+_unasked = contextlib.suppress(Exception)  # a column that nobody asked for may hold anything
 
 
-def units(frame: Frame, length: int, features: Collection[str] = ()) -> tuple[Any, Column] | None:
-    """The name and the values of a column of ids, such as `customer`, that is no feature."""
+class Units(NamedTuple):
+    column: Any
+    codes: Array  # of each row
+    keys: list[Any]  # by code
+
+
+def units(
+    frame: Frame, length: int, features: Collection[str] = (), first: int = 0
+) -> Units | None:
+    """Of a column of ids, such as `customer`, that is no feature.
+
+    A row with no id is a unit of its own, named by its number. That of the first is `first`.
+    """
+    columns = {}
     for name in frame.names or ():
-        if name in features or not names_unit_ids(name):
-            continue
-        try:
-            found = frames.labels(name, frame.column(name), length)
-        except (TypeError, ValueError):  # a column that nobody asked for may hold anything
-            continue
-        if len(found.levels) >= FEWEST_UNITS:
-            return name, found
-    return None
+        if name not in features and names_unit_ids(name):
+            with _unasked:
+                columns[name] = frames.labels(name, frame.column(name), length)
+    if not columns:
+        return None
+    name = max(columns, key=lambda each: len(columns[each].levels))
+    codes, keys = columns[name]
+    guests = np.flatnonzero(codes == keys.index(None)) if None in keys else codes[:0]
+    codes = codes.astype(np.intp)
+    codes[guests] = len(keys) + np.arange(len(guests))
+    return Units(name, codes, [*keys, *(first + guests).tolist()])
 
 
 def clock(frame: Frame, trajectories: Array, warns: bool) -> Any:
-    """For rows that are sorted by trajectory, the name of a column of times that they share."""
-    if not (trajectories.any() and is_by_trajectory(trajectories)):
-        return None
-    doubtful = None
-    for name in frame.names or ():
-        try:
-            column = frame.column(name)
-            if not _looks_like_time(name, column):
-                continue
-            times = comparable_times(column, len(trajectories))
-        except (TypeError, ValueError):
-            continue
-        if not restarts(times, trajectories):
-            continue
-        if frames.as_array(column).dtype.kind in "iufm" and may_be_ages(times, trajectories):
-            doubtful = doubtful or name
-        else:
-            return name
-    if doubtful and warns:
+    """For rows that are sorted by trajectory, the name of the column of dates to order them by."""
+    sure, doubtful = _clocks(frame, trajectories)
+    if doubtful and warns and not sure:
         log.warning(
-            "%r may be each trajectory's age, or a time that they share. If they share it, give "
-            "time=%r, or chance may pass for a state",
-            doubtful,
-            doubtful,
+            "the rows are sorted by trajectory. If %r is a time that they share, give time=%r, "
+            "or chance may pass for a state",
+            doubtful[0],
+            doubtful[0],
         )
-    return None
+    return sure[0] if sure else None
 
 
-def may_be_ages(times: Array, trajectories: Array) -> bool:
-    """Whether they start at about 0 in most trajectories, whose rows come together."""
-    starts = np.flatnonzero(np.append(True, trajectories[1:] != trajectories[:-1]))
-    numbers = times.astype(float)
-    last = np.median(numbers[starts - 1])
-    return bool(np.median(numbers[starts]) <= max(_NEAR_ZERO * last, 1))
+def warn_of_clock(frame: Frame, found: Units) -> None:
+    """Steps follow the order of the rows unless their trajectory is named, so that must stay."""
+    sure, doubtful = _clocks(frame, found.codes)
+    if names := sure + doubtful:
+        log.warning(
+            "the rows are sorted by %r. Name it as the trajectory, and %r as the time if they "
+            "share that, or chance may pass for a state",
+            found.column,
+            names[0],
+        )
+
+
+def _clocks(frame: Frame, trajectories: Array) -> tuple[list[Any], list[Any]]:
+    """The columns of dates that start again with each trajectory, and those that may be such.
+
+    There are none if any column of dates shows the rows to be in time order.
+    """
+    sure: list[Any] = []
+    doubtful: list[Any] = []
+    if not (trajectories.any() and is_by_trajectory(trajectories)):
+        return sure, doubtful
+    for name in frame.names or ():
+        with _unasked:
+            column = frame.column(name)
+            has_dates = str(getattr(column, "dtype", "")).lower().startswith("date")
+            if not has_dates and words_of(name).isdisjoint(PERIOD_WORDS):
+                continue
+            values = frames.as_array(column)
+            try:
+                times = comparable_times(column, len(trajectories))
+            except ValueError:
+                doubtful += [name] if is_date(values[0]) else []
+                continue
+            is_dated = are_dates(values) if values.dtype.kind in "iuf" else values.dtype.kind != "m"
+            if is_dated and times[0] < times[-1] and (times[1:] >= times[:-1]).all():
+                return [], []
+            if restarts(times, trajectories):
+                (sure if is_dated else doubtful).append(name)
+    return sure, doubtful
+
+
+def are_dates(numbers: Array) -> bool:
+    """Years, days like 20240131 or times since 1970. Other numbers may be ages or durations."""
+    if (numbers % 1).any():
+        return are_likely_times(numbers)
+    first, last = _YEARS
+    are_years = bool(first <= numbers.min() and numbers.max() <= last)
+    return are_years or are_days(numbers) or are_likely_times(numbers)
 
 
 def restarts(times: Array, trajectories: Array) -> bool:
@@ -83,8 +130,3 @@ def restarts(times: Array, trajectories: Array) -> bool:
         return False
     has_one_run_each = np.count_nonzero(~is_same) + 1 == len(np.unique(trajectories))
     return bool(has_one_run_each and falls[~is_same].mean() >= 0.5)
-
-
-def _looks_like_time(name: Any, column: Any) -> bool:
-    has_dates = str(getattr(column, "dtype", "")).lower().startswith("date")
-    return has_dates or not words_of(name).isdisjoint(_TIME_WORDS)

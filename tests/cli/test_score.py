@@ -255,8 +255,8 @@ def test_customers_who_were_not_named_are_still_held_out_together(tmp_path):
     assert answer(tmp_path, "score", log, *options, "--ignore", "customer_id")["best"] == "postcode"
 
 
-@pytest.mark.parametrize(("first", "note"), [(2000, "put in the order"), (0, "give --time day")])
-def test_numbered_days_in_a_log_that_is_sorted_by_customer(tmp_path, first, note):
+@pytest.mark.parametrize(("first", "note"), [(1900, "put in the order"), (0, "give --time day")])
+def test_numbered_periods_in_a_log_that_is_sorted_by_customer(tmp_path, first, note):
     table = panel()
     log = table.assign(day=table.day + first).to_csv(index=False)
     found = answer(tmp_path, "score", log, "--reward", "paid", "--trajectory", "who")

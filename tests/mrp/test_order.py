@@ -77,7 +77,7 @@ def test_on_dask():
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas])
-@pytest.mark.parametrize("days", [DAYS, DAYS.strftime("%Y-%m-%d"), np.arange(300) + 45_000])
+@pytest.mark.parametrize("days", [DAYS, DAYS.strftime("%Y-%m-%d"), np.arange(300) * 86_400 + 1.7e9])
 def test_a_time_that_was_not_named_is_found(kind, days, caplog):
     table = panel()
     dated = kind(table.assign(day=days[table.day]))
@@ -107,9 +107,33 @@ def test_customers_who_were_not_named_are_found():
     assert ss.discover(table.rename(columns={"who": "user"}), "reward").leaves == 1
 
 
-def test_customers_may_be_states_if_a_mapping_says_so():
+def test_rows_in_time_order_stay_so_whatever_else_restarts(caplog):
+    table = panel().assign(date=pd.date_range("2024", periods=15_000, freq="s"))
+    table["due_date"] = DAYS[table.day]
+    assert scored(table).scores() == scored(table[["who", "weather", "paid"]]).scores()
+    assert not caplog.text
+
+
+def test_dates_that_cannot_be_used_are_pointed_out(caplog):
+    table = panel().assign(day=lambda rows: DAYS[rows.day])
+    scored(table.assign(day=table.day.dt.strftime("%m/%d/%Y")))
+    assert "give time='day'" in caplog.text
+    ss.MRPScorer(WEATHER).update_many(table.rename(columns={"who": "user"}), "paid")
+    assert "sorted by 'user'. Name it as the trajectory, and 'day' as the time" in caplog.text
+
+
+def test_each_row_without_an_id_is_a_customer_of_its_own():
+    rng = np.random.default_rng(0)
+    is_guest = rng.random(3000) < 0.5
+    ids = np.where(is_guest, np.nan, rng.integers(100, size=3000))
+    table = {"user_id": ids, "guest": is_guest * 1, "paid": rng.normal(is_guest)}
+    assert ss.discover(table, "paid", ["guest"]).leaves == 2
+
+
+@pytest.mark.parametrize("by_user", [ss.Grid({"user": "each"}), lambda row: row["user"]])
+def test_customers_may_be_states_if_a_mapping_says_so(by_user):
     table = pd.DataFrame(customers(np.random.default_rng(0))).rename(columns={"who": "user"})
-    scorer = ss.MRPScorer({"one": ss.Grid({}), "user": ss.Grid({"user": "each"})})
+    scorer = ss.MRPScorer({"one": ss.Grid({}), "user": by_user})
     scorer.update_many(table.sample(frac=1, random_state=0), "reward")
     assert scorer.best == "user"
 

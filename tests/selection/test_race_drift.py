@@ -18,13 +18,16 @@ def test_a_good_time_does_not_pass_for_a_good_candidate(shape):
     assert sum(covered) >= 12
 
 
-def test_observed_shares_that_ramp_while_the_rate_rises():
+def test_observed_shares_that_ramp_while_the_rate_rises_and_a_withdrawal():
     rng = random.Random(0)
-    selector = ss.Selector(["early", "late"], budget=6000)
+    selector = ss.Selector(["early", "spare", "late"], budget=7000)
     for step in range(6000):
         time = step / 6000
         name = "late" if rng.random() < 0.1 + 0.8 * time else "early"
         selector.observe(name, reward=rng.random() < 0.1 + 0.7 * time + 0.08 * (name == "early"))
+    selector.withdraw("spare")
+    for name in ["early", "late"] * 200:
+        selector.observe(name, reward=rng.random() < 0.8 + 0.08 * (name == "early"))
     early, late = selector.standings()
     assert early.candidate == "early"
     assert early.reward - late.reward == pytest.approx(0.08, abs=0.04)
@@ -52,13 +55,29 @@ def test_rare_or_huge_losses_do_not_pass_for_drift(loss):
         assert standing.loss == pytest.approx(sum(own) / len(own), rel=1e-9)
 
 
+def test_one_candidate_that_breaks_does_not_move_the_others_means():
+    def is_as_it_was_told(seed):
+        rng = random.Random(seed)
+        selector = ss.Selector([0.1, 0.3, 0.35, 0.4], budget=3000, seed=seed)
+        for trial in iter(selector.ask, None):
+            is_broken = trial.candidate == 0.1 and trial.id > 1500
+            selector.tell(trial, loss=rng.random() < (0.8 if is_broken else trial.candidate))
+        return has_whole_failures(selector)
+
+    assert sum(map(is_as_it_was_told, range(12))) >= 10
+
+
+def has_whole_failures(selector):
+    failures = [each.loss * each.trials for each in selector.standings()]
+    return failures == pytest.approx(list(map(round, failures)))
+
+
 def test_hard_items_that_all_meet_do_not_pass_for_drift():
     def is_as_it_was_told(seed):
         rng = random.Random(seed)
         selector = ss.Selector([rng.gauss(0.5, 0.01) for _ in range(8)], budget=2000, seed=seed)
         selector.run(loss=lambda trial: random.Random(trial.case).random() < trial.candidate)
-        failures = [each.loss * each.trials for each in selector.standings()]
-        return failures == pytest.approx(list(map(round, failures)))
+        return has_whole_failures(selector)
 
     assert sum(map(is_as_it_was_told, range(12))) >= 11
 

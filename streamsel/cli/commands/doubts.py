@@ -7,14 +7,15 @@ from streamsel.cli.files.fields import clock_field
 from streamsel.cli.files.step_log import StepLog
 from streamsel.mrp.endings import EndingsDoubt
 from streamsel.mrp.order import is_out_of_order, runs_backwards
-from streamsel.mrp.unnamed import may_be_ages, restarts
+from streamsel.mrp.unnamed import are_dates, restarts
 
 
 def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> list[str]:
-    """Gives notes. Times that run forwards in each trajectory also order them among each other."""
+    """Gives notes. Dates that run forwards in each trajectory also order them among each other."""
     doubtful = []
     notes = []
-    for name, is_dated in clocks.items():
+    dated = {n: clocks[n] or are_dates(log.first_steps(clock_field(n))[0]) for n in clocks}
+    for name, is_dated in sorted(dated.items(), key=lambda item: not item[1]):
         changes = log.changes(clock_field(name))
         if is_within_a_moment := not changes.any():
             changes = log.changes(clock_field(name), across=True)
@@ -25,10 +26,9 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
             is_sorted = not (log.changes(clock_field(name), across=True) < 0).any()
             if is_sorted or not (changes >= 0).all():
                 return []
-            return _put_in_order(log, name)
-        elif not is_dated and restarts(*(steps := log.first_steps(clock_field(name)))):
-            if not may_be_ages(*steps):
-                return _put_in_order(log, name)
+            log.sort(clock_field(name))
+            return [f"the rows of all trajectories were put in the order of {name!r}"]
+        elif restarts(*log.first_steps(clock_field(name))):
             notes = [f"if all trajectories share the time in {name!r}, give --time {name}"]
         elif is_dated and np.isnan(changes).any() and order_matters:
             notes = [f"the rows are taken to be in time order: --time {name} would make sure"]
@@ -41,11 +41,6 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
     if order_matters:
         raise BadInput(advice)
     return [advice]
-
-
-def _put_in_order(log: StepLog, name: str) -> list[str]:
-    log.sort(clock_field(name))
-    return [f"the rows of all trajectories were put in the order of {name!r}"]
 
 
 def check_endings(doubt: EndingsDoubt | None) -> list[str]:

@@ -154,7 +154,7 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
         kinds |= dict.fromkeys(reader.number_fields, True)
         features = list(reader.pasts)
     if not request.settings.trajectory:
-        kinds = _unit_kinds(sheet, others) | kinds
+        kinds = _unit_kinds(sheet, {name: cells[name] for name in others}) | kinds
     clocks = {} if request.time else fields.clocks({name: cells[name] for name in others})
     log = fields.read_log(sheet, request.roles, kinds, clocks, request.decimal, times)
     settings = request.settings
@@ -164,11 +164,12 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
     return log, features
 
 
-def _unit_kinds(sheet: Sheet, columns: list[str]) -> dict[str, bool]:
+def _unit_kinds(sheet: Sheet, cells: dict[str, list[Any]]) -> dict[str, bool]:
     """Columns of ids are read too, since the scorer holds their rows out together."""
-    names = [name for name in columns if names_unit_ids(name)]
-    if names:
-        sheet.note(f"if {names[0]!r} says whose step a row is, give --trajectory {names[0]}")
+    names = [name for name in cells if names_unit_ids(name)]
+    for name in names:
+        if len(set(map(str, cells[name]))) > 2:
+            sheet.note(f"if {name!r} says whose step a row is, give --trajectory {name}")
     return dict.fromkeys(names, False)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamsel import MRPScorer
 from streamsel.arrays import Array
 from streamsel.cli.files.errors import BadInput
@@ -45,7 +47,8 @@ def count(scorer: MRPScorer, log: StepLog, keep: Callable[[Steps], Array] | None
         kept = steps.only(keep(steps)) if keep else steps
         keys = None if steps.trajectories[0] is None else kept.trajectories
         try:
-            scorer.update_many(kept.fields, kept.rewards, keys, ends=kept.ends)
+            order = np.arange(len(kept.rewards))  # it is settled, whatever other columns show
+            scorer.update_many(kept.fields, kept.rewards, keys, ends=kept.ends, time=order)
         except ValueError as error:
             last = steps.first + len(steps.rewards)
             raise BadInput(f"between rows {steps.first + 1:,} and {last:,}: {error}") from None

@@ -108,7 +108,7 @@ def select(
                 )
                 is_in_doubt = ranking.doubts or ranking.is_held_back or reader.unclear_count
                 if is_in_doubt and replay["verdict"] != "undecided":
-                    notes["the replay is not shown, since its verdict overlooks that"] = None
+                    notes["this is no replay, since the whole log puts its verdict in doubt"] = None
                 else:
                     outcome = replay
                     trace = results

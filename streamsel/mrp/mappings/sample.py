@@ -34,8 +34,8 @@ class Sample:
         if self.frame.names is None:
             raise ValueError("observations must be a data frame or a dict of columns")
         trajectories = self.frame.trajectories(trajectory, len(rewards)).codes
-        if time is None:
-            time = unnamed.clock(self.frame, trajectories, warns=isinstance(trajectory, str))
+        if time is None and isinstance(trajectory, str):
+            time = unnamed.clock(self.frame, trajectories, warns=True)
         self._order = time_order(self.frame, time, len(rewards))
         self._rewards: Array = rewards[self._order]
         self.rewards: Array = self._rewards - np.median(self._rewards)
@@ -43,8 +43,10 @@ class Sample:
         self.unit_column = None  # one that stands in for trajectories that were not named
         self._units = self._trajectories
         if not trajectories.any() and (found := unnamed.units(self.frame, len(rewards))):
-            self.unit_column, column = found
-            self._units = column.codes[self._order]
+            self.unit_column = found.column
+            self._units = found.codes[self._order]
+            if trajectory is None and time is None:
+                unnamed.warn_of_clock(self.frame, found)
         self._has_groups = effective_groups(np.bincount(self._units)) >= FEWEST_FOLDS
         # Where many trajectories come one after another, the order is seldom that of time.
         self._is_timed = not self._has_groups or not is_by_trajectory(self._units)

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamsel.arrays import Array
-from streamsel.cells import ID_WORDS, TIME_WORDS, Column, are_likely_times, is_date, words_of
+from streamsel.cells import (
+    ID_WORDS,
+    TIME_WORDS,
+    Column,
+    are_days,
+    are_likely_times,
+    is_date,
+    words_of,
+)
 from streamsel.mrp.mappings.history import past_of
 from streamsel.mrp.mappings.sample import Sample
 
@@ -28,7 +36,7 @@ def screen(sample: Sample, features: Iterable[str], labels: Collection[str]) -> 
     for name in features:
         is_number = name not in labels and sample.holds_numbers(name)
         if name not in labels and not past_of(name):
-            if name == sample.unit_column:
+            if name == sample.unit_column and len(sample.labels(name).levels) >= _FEWEST_VALUES:
                 kind: str | None = "an id"
             elif is_number:
                 kind = _kind_of_numbers(name, sample.numbers(name))
@@ -61,7 +69,7 @@ def _kind_of_numbers(name: str, values: Array) -> str | None:
     distinct = np.unique(values)
     words = words_of(name)
     is_whole = not (distinct % 1).any()
-    if len(distinct) > 1 and is_whole and _are_days(distinct):
+    if len(distinct) > 1 and is_whole and are_days(distinct):
         return "a date"
     if len(distinct) < _FEWEST_VALUES:
         return None
@@ -75,15 +83,6 @@ def _kind_of_numbers(name: str, values: Array) -> str | None:
         return "a time"
     is_dense = np.median(np.diff(distinct)) == 1
     return "a row counter" if is_whole and is_unique and (is_sorted or is_dense) else None
-
-
-def _are_days(values: Array) -> bool:
-    """As 20240131."""
-    years = values // 10_000
-    months = values // 100 % 100
-    days = values % 100
-    in_range = (years >= 1900) & (years < 2200) & (months >= 1) & (months <= 12)
-    return bool((in_range & (days >= 1) & (days <= 31)).all())
 
 
 def _explained(column: Column, is_ordered: bool, rewards: Array) -> float:

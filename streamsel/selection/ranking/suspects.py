@@ -11,7 +11,7 @@ from streamsel.cells import (
     ID_WORDS,
     ITEM_WORDS,
     PEOPLE_WORDS,
-    TIME_WORDS,
+    PERIOD_WORDS,
     UNIT_WORDS,
     are_likely_times,
     as_label,
@@ -23,7 +23,6 @@ from streamsel.cells import (
 CELLS_SEEN = 5000
 _MOST_SUSPECTS = 8
 _KEY_WORDS = ID_WORDS | UNIT_WORDS | ITEM_WORDS | {"test", "sample"}
-_PERIOD_WORDS = TIME_WORDS | {"hour", "period", "phase", "stage"}
 _AMOUNT_WORDS = {"tokens", "ms", "seconds", "latency", "cost", "length", "score", "duration"}
 
 
@@ -45,7 +44,7 @@ class Suspect(NamedTuple):
 
     @property
     def names_periods(self) -> bool:
-        return is_named(self.column, _PERIOD_WORDS)
+        return is_named(self.column, PERIOD_WORDS)
 
 
 def suspect(name: str, values: Sequence[Any]) -> Suspect | None:
@@ -66,7 +65,7 @@ def suspect(name: str, values: Sequence[Any]) -> Suspect | None:
     if not np.isfinite(numbers).all():
         return None
     words = words_of(name)
-    if is_named(name, _PERIOD_WORDS) or (are_likely_times(numbers) and not words & _KEY_WORDS):
+    if is_named(name, PERIOD_WORDS) or (are_likely_times(numbers) and not words & _KEY_WORDS):
         return Suspect(name, is_time=True)
     if (numbers % 1).any() or words & _AMOUNT_WORDS:
         return None

@@ -45,6 +45,14 @@ class Drift:
             self._table[:2, _DEPARTED] += weight * self._table[:2, slot]
             self._table[:, slot] = 0
 
+    def move(self, slots: dict[int, int], count: int) -> None:
+        """From old slots to new ones, of which there are `count`."""
+        moved = {old: new for old, new in slots.items() if old in self._closed}
+        table = np.zeros((3, count + 1, len(self._lengths)))
+        table[:, [*moved.values(), _DEPARTED]] = self._table[:, [*moved, _DEPARTED]]
+        self._table = table
+        self._closed = {new: self._closed[old] for old, new in moved.items()}
+
     def close_stretch(self, tallies: list[Tally], outcomes: int, variances: Variances) -> None:
         """`outcomes` counts all so far, with the lost trials."""
         length = outcomes - self._lengths.sum()

@@ -13,6 +13,8 @@ from streamsel.arrays import Array, ratio
 
 _WITNESSES = 8  # the most tried. The rest were tried while they were lucky, which looks like drift
 _LEAST_BAR = 7  # in squared standard errors. It rises with the number of looks
+_BORNE_OUT = 3  # standard errors
+_LIKE_SIZE = 0.6  # times the strongest witness's change
 _RUNS_CHECKED = 4
 _USUAL_OUTCOMES = 10  # that the usual variance counts for, in a candidate's own
 _PACES = 10.0 ** np.arange(-8, 1)  # the level's variance for each outcome, in usual variances
@@ -44,10 +46,26 @@ def has_drifted(table: Array, variances: Variances, looks: float) -> bool:
     shares = ratio(inside[1], inside[1] + outside[1])
     noise = (1 - shares) ** 2 * np.maximum(*inside[1:]) + shares**2 * np.maximum(*outside[1:])
     bar = _LEAST_BAR + 2 * math.log(looks)
-    squares = (own**-1 @ inside[0]) ** 2 / (own**-2 @ noise + 1)
+    pulls = inside[0] / own[:, None]
+    noise /= own[:, None] ** 2
+    squares = pulls.sum(axis=0) ** 2 / (noise.sum(axis=0) + 1)
     runs = np.flatnonzero(squares > bar)
+    information = (1 - shares) * inside[1] / own[:, None] ** 2
+    runs = runs[_is_shared(pulls[:, runs], information[:, runs])]
     strongest = runs[np.argsort(-squares[runs])[:_RUNS_CHECKED]]
     return any(squares[run] > bar * _inflation(n, own, run) for run in strongest)
+
+
+def _is_shared(pulls: Array, information: Array) -> Array:
+    """Of each run, whether the others bear out the witness that pulls most. One may just break."""
+    pulls = pulls * np.sign(pulls.sum(axis=0))
+    strongest = pulls.argmax(axis=0), np.arange(pulls.shape[1])
+    others = pulls.sum(axis=0) - pulls[strongest]
+    known = (information.sum(axis=0) - information[strongest]).clip(0)
+    is_clear = others > _BORNE_OUT * np.sqrt(known + 1)
+    is_as_large = others * information[strongest] > _LIKE_SIZE * pulls[strongest] * known
+    is_shared: Array = is_clear & is_as_large
+    return is_shared
 
 
 def _inflation(n: Array, own: Array, run: int) -> float:

@@ -379,10 +379,27 @@ class Race(Strategy):
         for _, trials, total in self._held.departed.groups.values():
             self._beliefs.extremes.add(total / trials)
         if self._outcomes >= self._refit_at:
-            self._beliefs.stretch()
-            for _ in range(_STEPS_TO_FIT):
-                self._beliefs.refit(self._champion)
-            self._review()
+            self._fit_afresh()
+
+    def _fit_afresh(self) -> None:
+        self._beliefs.stretch()
+        for _ in range(_STEPS_TO_FIT):
+            self._beliefs.refit(self._champion)
+        self._review()
+
+    def withdraw(self, index: int) -> None:
+        """It rebuilds from the facts, but keeps the drift, which those do not show."""
+        former = self._held
+        if leaving := former.by_index.get(index):
+            former.drift.retire(leaving.slot, leaving.tally, self._beliefs.variances)
+        others = [c for c in former.by_slot if c.tally.n and c is not leaving]
+        if index == self.arena.champion and others:
+            stretched = self._beliefs.flips.stretched
+            self._lead(min(others, key=lambda c: stretched(c.steady).interval()[1]))
+        super().withdraw(index)
+        self._held.take_drift(former, self._beliefs.worst)
+        if former.drift.is_found:
+            self._fit_afresh()
 
 
 def _rounded(loss: float) -> float:
