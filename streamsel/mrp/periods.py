@@ -204,9 +204,9 @@ def _read_days(name: str, times: Column) -> Array:
                 f"{name!r} in row {is_outside.argmax()} is no time from 1973 to 2096 in {unit} "
                 "since 1970, as the first row's is"
             )
-        return midnights.astype("M8[s]")[codes]
+        return np.asarray(midnights.astype("M8[s]")[codes])
     try:
-        return np.array([*map(as_day, levels)], "M8[D]")[codes]
+        return np.asarray(np.array([*map(as_day, levels)], "M8[D]")[codes])
     except ValueError as error:
         raise ValueError(f"{name!r} must hold dates like 2024-01-31: {error}") from None
 

@@ -87,7 +87,9 @@ class Scale:
         return _checked(checks.in_range(name, outcome.value, self.range), outcome)
 
     def loss(self, value: _Values, is_reward: bool) -> _Values:
-        return (self._best_reward - value if is_reward else value - self._best_loss) / self.span
+        loss: _Values = self._best_reward - value if is_reward else value - self._best_loss
+        loss /= self.span
+        return loss
 
     def in_units(self, loss: float) -> float:
         return self._best_loss + loss * self.span

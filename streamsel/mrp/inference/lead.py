@@ -84,7 +84,7 @@ class _Tested(NamedTuple):
 
     @classmethod
     def of(cls, lags: list[HeldOut]) -> "_Tested":
-        parts = [ratio(lag.losses(), lag.sizes.sum()) for lag in lags if lag.sizes.any()]
+        parts = [lag.losses() / lag.sizes.sum() for lag in lags if lag.sizes.any()]
         return cls(np.sum([np.zeros(FOLDS), *parts], axis=0), lags[0])
 
 

@@ -236,7 +236,7 @@ class Comparison:
             pair = [rival, self._leader]
             weights = ratio(sides.weights[rival], sides.counts[self._leader])
             parts = (theirs[rival] - weights @ ours)[counts[pair].any(axis=0)]
-            parts *= np.sqrt(1 + 1 / max(units[pair].min() - 1, 1))
+            parts *= np.sqrt(1 + 1 / max(float(units[pair].min()) - 1, 1))
             means = ratio(totals[pair], counts[pair])[counts[pair] > 0]
             imagined = float(means.min()), float(means.max()), units[pair]
             self.gaps[rival] = [sides.gap(rival, parts, np.ones(len(parts)), imagined)]

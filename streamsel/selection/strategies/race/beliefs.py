@@ -136,7 +136,7 @@ class Beliefs:
         bounds += 1e-6 * (total / np.maximum(n, 1) - self.flips.low) / self.flips.width
         bounds[self._unanswered()] = 2
         bounds[champion.slot] -= 1e-12
-        return self._candidates.by_slot[bounds.argmin()]
+        return self._candidates.by_slot[int(bounds.argmin())]
 
     def estimate(self, champion: Candidate) -> tuple[float, tuple[float, float]]:
         """A winner's record flatters it. Its posterior knows how many others it was picked from.

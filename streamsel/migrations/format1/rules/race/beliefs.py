@@ -104,7 +104,7 @@ class Beliefs:
         bounds += 1e-6 * total / np.maximum(n, 1)
         bounds[n == 0] = 2
         bounds[champion.slot] -= 1e-12
-        return self._candidates.by_slot[bounds.argmin()]
+        return self._candidates.by_slot[int(bounds.argmin())]
 
     def load(self, state: Json) -> None:
         self._prior.load(state["prior"])
