@@ -90,7 +90,7 @@ def test_a_mapping_past_its_limit_is_set_aside():
     ("observation", "reward", "cause"),
     [
         ({"x": 0, "c": "a"}, 1, "'inverse' failed: ZeroDivisionError"),
-        ({"x": 2, "c": "a"}, 1, "'inverse' failed: TypeError: unhashable"),
+        ({"x": 2, "c": "a"}, 1, "'inverse' failed: TypeError: .*unhashable"),
         ({"x": "1", "c": "a"}, 1, "'grid' failed: feature 'x' must be a number"),
         ({"x": 1, "c": []}, 1, "'grid' failed: feature 'c' is not a single value"),
         (7, 1, "no named features"),
