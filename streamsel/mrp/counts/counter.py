@@ -194,6 +194,7 @@ class Counter:
             self.trajectories.close(from_json(key))
         self.flush()
         slots = self._slots_of(map(from_json, saved["open"]))
+        self.trajectories.group_new_keys()  # or the next observation would wait for all of them
         self._history.load(slots.tolist(), saved["history"])
         # Windows that opened later have not met these trajectories.
         for window, recent in zip(self.windows, saved["windows"], strict=False):

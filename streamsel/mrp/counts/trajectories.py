@@ -40,14 +40,17 @@ class Trajectories:
         return slot
 
     def groups(self, slots: Array) -> Array:
-        """New keys get theirs here, all at once."""
+        self.group_new_keys()
+        groups: Array = self._groups[slots]
+        return groups
+
+    def group_new_keys(self) -> None:
+        """All at once, which is faster than as each comes."""
         if self._ungrouped:
             self._groups = grown(self._groups, self._size)
             new = np.fromiter(self._ungrouped, np.intp, len(self._ungrouped))
             self._groups[new] = groups_of(list(self._ungrouped.values()))
             self._ungrouped = {}
-        groups: Array = self._groups[slots]
-        return groups
 
     def close(self, key: Hashable, ended_at: float = np.nan) -> None:
         if key in self.slots:
