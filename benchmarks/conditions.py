@@ -179,9 +179,17 @@ def drift(runs):
         rates, covered = zip(*repeat(job, runs), strict=True)
         best = share(rate > 0.5 for rate in rates)
         print(f"{name:14} a list: Race picks the best in {best}, and covers in {share(covered)}")
-        rates, covered = zip(*repeat(functools.partial(job, is_endless=True), runs), strict=True)
-        found = f"{statistics.fmean(rates):.3f} ± {statistics.stdev(rates) / runs**0.5:.3f}"
-        print(f"{name:14} endless: the winner has {found}, and covers in {share(covered)}")
+        show_endless(name, job, runs)
+    steady = conditions.DRIFTS["none"]
+    for gain in (0.4, -0.4):
+        job = functools.partial(conditions.race_in_drift, steady, gain=gain)
+        show_endless(f"supply {gain:+}", job, runs)
+
+
+def show_endless(name, job, runs):
+    rates, covered = zip(*repeat(functools.partial(job, is_endless=True), runs), strict=True)
+    found = f"{statistics.fmean(rates):.3f} ± {statistics.stdev(rates) / runs**0.5:.3f}"
+    print(f"{name:14} endless: the winner has {found}, and covers in {share(covered)}")
 
 
 if __name__ == "__main__":

@@ -210,13 +210,18 @@ DRIFTS = {
 }
 
 
-def race_in_drift(drift, rng, is_endless=False, budget=5000):
+def race_in_drift(drift, rng, is_endless=False, budget=5000, gain=0):
     """Drift moves every rate by up to 0.25. In a list of 30, one is at 0.55 and the rest at 0.45.
 
+    An endless supply gets better by `gain` over the run.
     Gives the winner's rate without the drift, and whether its interval covers its true mean.
     """
     listed = [(0.55, 0), *((0.45, n) for n in range(1, 30))]
-    source = (lambda n: (rng.gauss(0.5, 0.07), n)) if is_endless else listed
+
+    def draw(n):
+        return rng.gauss(0.5 + gain * (selector.spent / budget - 0.5 if n else -0.5), 0.07), n
+
+    source = draw if is_endless else listed
     selector = ss.Selector(source, budget=budget, seed=rng.getrandbits(31))
     levels = [drift(step / budget) / 4 for step in range(budget)]
     for level, trial in zip(levels, iter(selector.ask, None), strict=True):

@@ -18,6 +18,34 @@ def test_a_good_time_does_not_pass_for_a_good_candidate(shape):
     assert sum(covered) >= 12
 
 
+@pytest.mark.parametrize(("shape", "gain"), [("rising", 0), ("a step", 0), ("none", 0.4)])
+def test_better_times_are_told_from_a_better_supply(shape, gain):
+    runs = [
+        race_in_drift(DRIFTS[shape], random.Random(seed), is_endless=True, budget=4000, gain=gain)
+        for seed in range(10)
+    ]
+    assert sum(covered for _, covered in runs) >= 7  # 0 to 2, if one is taken for the other
+
+
+def test_the_control_can_be_withdrawn_and_does_not_crowd_out_a_small_race():
+    def trials_with_a_control(max_candidates):
+        rng = random.Random(0)
+        strategy = ss.Race(max_candidates)
+        selector = ss.Selector(lambda index: index, budget=3000, strategy=strategy, seed=0)
+        count = 0
+        for trial in iter(selector.ask, None):
+            selector.tell(trial, reward=rng.random() < 0.2 + trial.id / 5000)
+            held = selector.strategy._held
+            if held.drift.control is not None:
+                count += 1
+                if count == 50:
+                    selector.withdraw(held.by_slot[held.drift.control].index)
+        assert selector.result().trials == 3000
+        return count
+
+    assert min(map(trials_with_a_control, (2, 5, None))) > 50
+
+
 def test_observed_shares_that_ramp_while_the_rate_rises_and_a_withdrawal():
     rng = random.Random(0)
     selector = ss.Selector(["early", "spare", "late"], budget=7000)
@@ -82,7 +110,8 @@ def test_hard_items_that_all_meet_do_not_pass_for_drift():
     assert sum(map(is_as_it_was_told, range(12))) >= 11
 
 
-def test_a_snapshot_goes_on_alike_in_drift():
+@pytest.mark.parametrize("shape", ["three cycles", "falling"])
+def test_a_snapshot_goes_on_alike_in_drift(shape):
     def choices(restored_at):
         rng = random.Random(0)
         selector = ss.Selector(lambda index: index, budget=4000, seed=0)
@@ -91,9 +120,9 @@ def test_a_snapshot_goes_on_alike_in_drift():
                 saved = json.loads(json.dumps(selector.snapshot()))
                 selector = ss.Selector.restore(saved, lambda index: index)
             trial = selector.ask()
-            rate = 0.4 + trial.candidate * 7 % 20 / 100 + DRIFTS["three cycles"](step / 4000) / 3
+            rate = 0.4 + trial.candidate * 7 % 20 / 100 + DRIFTS[shape](step / 4000) / 3
             selector.tell(trial, loss=rng.random() < rate)
             yield trial.candidate
         yield selector.result()
 
-    assert list(choices({50, 1001, 3333})) == list(choices(()))
+    assert list(choices(range(50, 4000, 333))) == list(choices(()))

@@ -49,11 +49,11 @@ class Beliefs:
         self._prior.refit(*self.flips.of(n, total), counts, self._rough(champion.steady))
         self._set_variances()
 
-    def close_stretch(self, outcomes: int) -> None:
+    def close_stretch(self, outcomes: int, has_supply: bool) -> None:
         candidates = self._candidates
         drift = candidates.drift
         tallies = [candidate.tally for candidate in candidates.by_slot]
-        drift.close_stretch(tallies, outcomes, self.variances)
+        drift.close_stretch(tallies, outcomes, self.variances, has_supply)
         if drift.is_found:
             totals = drift.steady_totals().tolist()
             for candidate, total in zip(candidates.by_slot, totals, strict=True):
@@ -158,7 +158,11 @@ class Beliefs:
         shrunk, most = self._shrunk(flips)
         believed = max(believed, shrunk)
         upper = max(upper, most)
-        if drift_error := self._candidates.drift.error(champion.slot, tally, self.variances):
+        drift = self._candidates.drift
+        doubt = drift.doubt(champion.slot, tally) / width
+        lower -= max(doubt, 0)
+        upper -= min(doubt, 0)
+        if drift_error := drift.error(champion.slot, tally, self.variances):
             lower = believed - math.hypot(believed - lower, Z95 * drift_error / width)
             upper = believed + math.hypot(upper - believed, Z95 * drift_error / width)
         extremes = self.extremes

@@ -3,21 +3,27 @@
 Race tries different candidates at different times, so it could take a good time for a good
 candidate. Here outcomes are cut into stretches of time. Once candidates are seen to differ from
 themselves between stretches, each stretch gets a level, which is taken off its outcomes.
+While that is in doubt, an earlier candidate is tried again as a control.
 """
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from streamsel.arrays import Array, ratio
-from streamsel.selection.strategies.race.levels import Levels, Variances, fit_levels, has_drifted
+from streamsel.selection.strategies.race import witnesses
+from streamsel.selection.strategies.race.levels import Stretches, Variances, fit_levels
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
 _STRETCHES = 32  # the older ones are longer
 _SHORTEST = 128  # outcomes
-_SHORTEST_IN_DRIFT = 48
-_LEAST_SHARE = 1 / 512  # of all outcomes so far
+_LEAST_SHARE = 1 / 96  # of all outcomes so far
+_FINER_IN_DRIFT = 5  # times
+_SUSPECT = 1  # log odds, for levels that move
+_BORNE_OUT = 4  # log odds, for drift against a supply that changes
+_RULED_OUT = -3
 _NOTHING = 0.0, 0.0, 0.0
 _DEPARTED = -1  # the row, after those of the slots, of all candidates that have left
 
@@ -28,11 +34,12 @@ class Drift:
     def __init__(self) -> None:
         self.is_found = False
         self.level = 0.0
+        self.control: int | None = None
         self.due = _SHORTEST  # the outcomes at which the open stretch is full
         self._closed: dict[int, tuple[float, float, float]] = {}  # tallies as the last one closed
         self._departed = [0.0, 0.0]  # their count and total in the open stretch
         self._lengths = np.zeros(0)
-        self._levels = np.zeros(0)
+        self._levels = np.zeros(0)  # until drift is found they are 0, or else in doubt
         self._table: Array = np.zeros((3, 1, 0))
 
     def retire(self, slot: int, tally: Tally, variances: Variances) -> None:
@@ -44,6 +51,7 @@ class Drift:
         if n:
             self._table[:2, _DEPARTED] += weight * self._table[:2, slot]
             self._table[:, slot] = 0
+            self._derive()
 
     def move(self, slots: dict[int, int], count: int) -> None:
         """From old slots to new ones, of which there are `count`."""
@@ -52,12 +60,29 @@ class Drift:
         table[:, [*moved.values(), _DEPARTED]] = self._table[:, [*moved, _DEPARTED]]
         self._table = table
         self._closed = {new: self._closed[old] for old, new in moved.items()}
+        self._derive()
 
-    def close_stretch(self, tallies: list[Tally], outcomes: int, variances: Variances) -> None:
-        """`outcomes` counts all so far, with the lost trials."""
-        length = outcomes - self._lengths.sum()
+    def close_stretch(
+        self, tallies: list[Tally], outcomes: int, variances: Variances, has_supply: bool
+    ) -> None:
+        """`outcomes` counts all so far, with the lost trials. A supply can bring newcomers."""
+        if not self.is_found:
+            self._levels[:] = 0
         if len(self._lengths) == _STRETCHES:
             self._join_two()
+        self._add_column(tallies)
+        self._lengths = np.append(self._lengths, outcomes - self._lengths.sum())
+        fit = fit_levels(self._stretches, variances)
+        verdict = "drift" if self.is_found else "none"
+        if not self.is_found and fit.log_odds > _SUSPECT:
+            verdict = self._judge(variances, has_supply)
+        self.is_found = verdict == "drift"
+        self._levels = np.zeros_like(fit.means) if verdict == "none" else fit.means
+        self._derive()
+        length = max(_SHORTEST, _LEAST_SHARE * outcomes) / (_FINER_IN_DRIFT if self.is_found else 1)
+        self.due = outcomes + max(int(length), len(tallies) // 4)
+
+    def _add_column(self, tallies: list[Tally]) -> None:
         _, rows, stretches = self._table.shape
         table = np.zeros((3, len(tallies) + 1, stretches + 1))
         table[:, : rows - 1, :-1] = self._table[:, :_DEPARTED]
@@ -71,15 +96,27 @@ class Drift:
         table[:2, _DEPARTED, -1] = self._departed
         self._departed = [0.0, 0.0]
         self._table = table
-        self._lengths = np.append(self._lengths, length)
-        self._levels = np.append(self._levels, 0.0)
-        looks = outcomes / _SHORTEST
-        self.is_found = self.is_found or has_drifted(table[:, :_DEPARTED], variances, looks)
-        if self.is_found:
-            self._levels = self._fit(variances).means
-            self.level = self._levels.item(-1)
-        shortest = _SHORTEST_IN_DRIFT if self.is_found else _SHORTEST
-        self.due = outcomes + max(shortest, len(tallies) // 4, int(_LEAST_SHARE * outcomes))
+
+    def _judge(self, variances: Variances, has_supply: bool) -> Literal["drift", "doubt", "none"]:
+        """Of levels that seem to move."""
+        stretches = self._stretches
+        if witnesses.has_drifted(stretches.held, variances, self._lengths.sum() / _SHORTEST):
+            return "drift"
+        if fit_levels(stretches, variances, has_luck=True).log_odds < _SUSPECT:
+            return "none"
+        log_odds = witnesses.log_odds_of_drift(stretches, variances) if has_supply else 0
+        return "drift" if log_odds > _BORNE_OUT else "doubt" if log_odds > _RULED_OUT else "none"
+
+    def _derive(self) -> None:
+        """What every trial reads."""
+        self.level = self._levels.item(-1) if self.is_found else 0.0
+        self.control = None
+        if self._is_in_doubt and self._closed:
+            self.control = witnesses.most_telling(self._stretches.held, self._levels)
+
+    @property
+    def _is_in_doubt(self) -> bool:
+        return not self.is_found and bool(self._levels.any())
 
     def _join_two(self) -> None:
         """Those that are shortest for their age. What is known of their levels stays taken off."""
@@ -100,13 +137,13 @@ class Drift:
         self._lengths[first] = length
         self._levels[first] = level
 
-    def _fit(self, variances: Variances) -> Levels:
-        held = self._table[:, :_DEPARTED]
-        return fit_levels(held, self._table[:, _DEPARTED], self._lengths, variances)
+    @property
+    def _stretches(self) -> Stretches:
+        return Stretches(self._table[:, :_DEPARTED], self._table[:, _DEPARTED], self._lengths)
 
     def steady_totals(self) -> Array:
         """Each slot's total loss in the closed stretches, had those all been average ones."""
-        n, totals, _ = self._table[:, :_DEPARTED]
+        n, totals, _ = self._stretches.held
         steady: Array = totals.sum(axis=1) - n @ self._levels
         return steady
 
@@ -114,13 +151,22 @@ class Drift:
         """The standard error of the mean level that was taken off a slot's outcomes."""
         if not self.is_found:
             return 0.0
+        excess = self._shares(slot, tally) - self._lengths / self._lengths.sum()
+        precision = fit_levels(self._stretches, variances).precision
+        variance = variances.within * float(excess @ np.linalg.solve(precision, excess))
+        return math.sqrt(max(variance, 0))
+
+    def doubt(self, slot: int, tally: Tally) -> float:
+        """The mean level that may be in a slot's outcomes, though it was not taken off."""
+        return float(self._shares(slot, tally) @ self._levels) if self._is_in_doubt else 0.0
+
+    def _shares(self, slot: int, tally: Tally) -> Array:
+        """Of its outcomes, by stretch. Those of the open stretch count with the last."""
         n = np.zeros(len(self._lengths))
         if slot in self._closed:
             n += self._table[0, slot]
         n[-1] += tally.n - n.sum()
-        shares = n / tally.n
-        variance = float(shares @ self._fit(variances).covariance @ shares)
-        return math.sqrt(max(variance, 0))
+        return n / tally.n
 
     def dump(self) -> Json:
         rows, columns = np.nonzero(self._table[0])
@@ -143,7 +189,7 @@ class Drift:
         self._departed = list(state["departed"])
         self._lengths = np.array(state["lengths"], dtype=float)
         self._levels = np.array(state["levels"], dtype=float)
-        self.level = self._levels.item(-1) if self.is_found else 0.0
         self._table = np.zeros(state["shape"])
         rows, columns = state["places"]
         self._table[:, rows, columns] = state["cells"]
+        self._derive()

@@ -1,9 +1,9 @@
-"""The statistics of drift, on a table with a row for each candidate and a column for each stretch.
+"""Fits a level to each stretch of time.
 
-A table has three layers: the number of outcomes, their total, and their squared deviations.
+A table has a row for each candidate and a column for each stretch, in three layers: the number of
+outcomes, their total, and their squared deviations.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -11,13 +11,9 @@ import numpy as np
 
 from streamsel.arrays import Array, ratio
 
-_WITNESSES = 8  # the most tried. The rest were tried while they were lucky, which looks like drift
-_LEAST_BAR = 7  # in squared standard errors. It rises with the number of looks
-_BORNE_OUT = 3  # standard errors
-_LIKE_SIZE = 0.6  # times the strongest witness's change
-_RUNS_CHECKED = 4
 _USUAL_OUTCOMES = 10  # that the usual variance counts for, in a candidate's own
 _PACES = 10.0 ** np.arange(-8, 1)  # the level's variance for each outcome, in usual variances
+_LUCKS = np.array([0, 1.5, 5, 15])  # the variance of a stretch's luck, in that of its mean
 
 
 class Variances(NamedTuple):
@@ -25,106 +21,77 @@ class Variances(NamedTuple):
     within: float  # of a usual candidate's outcomes
 
 
+class Stretches(NamedTuple):
+    held: Array  # a table
+    departed: Array  # one more row, whose counts already allow for its candidates' own means
+    lengths: Array
+
+
 class Levels(NamedTuple):
-    """Of the stretches. Over all outcomes they average 0."""
-
-    means: Array
-    covariance: Array
-
-
-def has_drifted(table: Array, variances: Variances, looks: float) -> bool:
-    """Whether candidates did clearly better or worse than their own mean in a run of stretches."""
-    table = table[:, np.argsort(-table[0].sum(axis=1), kind="stable")[:_WITNESSES]]
-    n, gaps, deviations = _standardized(table, variances)
-    counts = n.sum(axis=1, keepdims=True)
-    gaps -= ratio((n * gaps).sum(axis=1, keepdims=True), counts)
-    own = _own_variances(n, deviations)
-    # A few huge or rare losses show in their squares, and so do not pass for drift.
-    parts = np.array([n * gaps, n * own[:, None], deviations + n * gaps**2])
-    inside = parts @ _runs(n.shape[1])
-    outside = parts.sum(axis=2, keepdims=True) - inside
-    shares = ratio(inside[1], inside[1] + outside[1])
-    noise = (1 - shares) ** 2 * np.maximum(*inside[1:]) + shares**2 * np.maximum(*outside[1:])
-    bar = _LEAST_BAR + 2 * math.log(looks)
-    pulls = inside[0] / own[:, None]
-    noise /= own[:, None] ** 2
-    squares = pulls.sum(axis=0) ** 2 / (noise.sum(axis=0) + 1)
-    runs = np.flatnonzero(squares > bar)
-    information = (1 - shares) * inside[1] / own[:, None] ** 2
-    runs = runs[_is_shared(pulls[:, runs], information[:, runs])]
-    strongest = runs[np.argsort(-squares[runs])[:_RUNS_CHECKED]]
-    return any(squares[run] > bar * _inflation(n, own, run) for run in strongest)
+    means: Array  # over all outcomes they average 0
+    precision: Array  # for a usual variance of 1
+    usual_loss: float  # at level 0
+    log_odds: float  # against a level that stands still
 
 
-def _is_shared(pulls: Array, information: Array) -> Array:
-    """Of each run, whether the others bear out the witness that pulls most. One may just break."""
-    pulls = pulls * np.sign(pulls.sum(axis=0))
-    strongest = pulls.argmax(axis=0), np.arange(pulls.shape[1])
-    others = pulls.sum(axis=0) - pulls[strongest]
-    known = (information.sum(axis=0) - information[strongest]).clip(0)
-    is_clear = others > _BORNE_OUT * np.sqrt(known + 1)
-    is_as_large = others * information[strongest] > _LIKE_SIZE * pulls[strongest] * known
-    is_shared: Array = is_clear & is_as_large
-    return is_shared
-
-
-def _inflation(n: Array, own: Array, run: int) -> float:
-    """Of a run's variance, at most, since the candidates' k-th trials share a case."""
-    is_inside = _runs(n.shape[1])[:, run]
-    starts = n[:, : is_inside.argmax()].sum(axis=1)
-    ends = starts + n @ is_inside
-    counts = n.sum(axis=1)
-    edges = np.unique([np.zeros(len(n)), starts, ends, counts])
-    positions = edges[:-1, None]
-    shares = ratio(ends - starts, counts)
-    weights = ((starts <= positions) & (positions < ends)) - shares * (positions < counts)
-    weights /= np.sqrt(own)
-    lengths = np.diff(edges)
-    return max(float(lengths @ weights.sum(axis=1) ** 2 / (lengths @ weights**2).sum()), 1)
-
-
-def fit_levels(table: Array, departed: Array, lengths: Array, variances: Variances) -> Levels:
+def fit_levels(stretches: Stretches, variances: Variances, has_luck: bool = False) -> Levels:
     """An outcome is taken for its candidate's mean, plus the stretch's level, plus noise.
 
-    The means are normal, and the level is a random walk at the pace that fits best. `departed` is
-    one more row, for candidates whose own means are already allowed for in its counts.
+    The means are normal, and the level is a random walk at the pace that fits best. With
+    `has_luck`, a stretch may also be good or bad by itself, as when many meet the same hard cases.
     """
-    n, gaps, deviations = _standardized(np.append(table, departed[:, None], axis=1), variances)
-    weights = n[:-1] / _own_variances(n[:-1], deviations[:-1])[:, None]
-    shares = weights / (weights.sum(axis=1, keepdims=True) + variances.within / variances.between)
-    totals = weights * gaps[:-1]
-    information = np.diag(weights.sum(axis=0) + n[-1]) - weights.T @ shares
-    pulls = totals.sum(axis=0) + n[-1] * gaps[-1] - totals.sum(axis=1) @ shares
+    held, departed, lengths = stretches
+    table = np.append(held, departed[:, None], axis=1)
+    information, pulls = _evidence(table, variances)
+    information, pulls, luck_fits = information[None], pulls[None], np.zeros(1)
+    if has_luck:
+        information, pulls, luck_fits = _less_luck(information[0], pulls[0], lengths)
 
     steps = np.diff(np.eye(len(lengths)), axis=0)
     stiffness = steps.T / ((lengths[:-1] + lengths[1:]) / 2) @ steps
-    precisions = information + stiffness / _PACES[:, None, None]
+    precisions = information + stiffness / _PACES[:, None, None, None]  # by pace and luck
     precisions += 1e-6 * np.eye(len(lengths))  # in case all candidates are new
-    levels = np.linalg.solve(precisions, pulls[:, None])[:, :, 0]
-    fits = levels @ pulls - np.linalg.slogdet(precisions)[1] - len(steps) * np.log(_PACES)
-    best = fits.argmax()
+    levels = np.linalg.solve(precisions, pulls[None, :, :, None])[..., 0]
+    fits = luck_fits + (levels * pulls).sum(axis=2) - np.linalg.slogdet(precisions)[1]
+    fits -= len(steps) * np.log(_PACES)[:, None]
+    best = np.unravel_index(fits.argmax(), fits.shape)
 
-    centring = math.sqrt(variances.within) * (np.eye(len(lengths)) - lengths / lengths.sum())
-    covariance = centring @ np.linalg.solve(precisions[best], centring.T)
-    return Levels(centring @ levels[best], covariance)
+    means = math.sqrt(variances.within) * levels[best]
+    average = means @ lengths / lengths.sum()
+    return Levels(
+        means=means - average,
+        precision=precisions[best],
+        usual_loss=float(ratio(table[1].sum(), table[0].sum()) + average),
+        log_odds=float(fits[best] - fits[0].max()) / 2,
+    )
 
 
-def _standardized(table: Array, variances: Variances) -> tuple[Array, Array, Array]:
+def _less_luck(information: Array, pulls: Array, lengths: Array) -> tuple[Array, Array, Array]:
+    """For each amount of luck: what is left of the evidence, and how well luck alone fits."""
+    luck = _LUCKS[:, None] / lengths
+    damping = np.linalg.inv(np.eye(len(lengths)) + information * luck[:, None, :])
+    damped = damping @ pulls
+    return damping @ information, damped, (luck * damped) @ pulls + np.linalg.slogdet(damping)[1]
+
+
+def _evidence(table: Array, variances: Variances) -> tuple[Array, Array]:
+    """The curvature and the slope of the log likelihood, at levels of 0."""
+    n, gaps, deviations = standardized(table, variances)
+    weights = n[:-1] / own_variances(n[:-1], deviations[:-1])[:, None]
+    shares = weights / (weights.sum(axis=1, keepdims=True) + variances.within / variances.between)
+    totals = weights * gaps[:-1]
+    information = np.diag(weights.sum(axis=0) + n[-1]) - weights.T @ shares
+    return information, totals.sum(axis=0) + n[-1] * gaps[-1] - totals.sum(axis=1) @ shares
+
+
+def standardized(table: Array, variances: Variances) -> tuple[Array, Array, Array]:
     """Counts, means less the overall one, and squared deviations, for a usual variance of 1."""
     n, totals, deviations = table
     gaps = ratio(totals - n * ratio(totals.sum(), n.sum()), n) * (n > 0)
     return n, gaps / math.sqrt(variances.within), deviations / variances.within
 
 
-def _own_variances(n: Array, deviations: Array) -> Array:
+def own_variances(n: Array, deviations: Array) -> Array:
     freedom = np.maximum(n - 1, 0).sum(axis=1)
     own: Array = (deviations.sum(axis=1) + _USUAL_OUTCOMES) / (freedom + _USUAL_OUTCOMES)
     return own
-
-
-@functools.cache
-def _runs(stretches: int) -> Array:
-    """A column for each run of neighbouring stretches, with a 1 for those in it."""
-    first, last = np.triu_indices(stretches)
-    places = np.arange(stretches)[:, None]
-    return ((first <= places) & (places <= last)).astype(float)

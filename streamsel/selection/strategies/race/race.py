@@ -21,6 +21,7 @@ _MOST_HELD = 5000
 _ALONE_TRIALS = 100  # enough to report on a candidate that has no rival yet
 _OPENING_CASES = 64
 _COHORT_STEP = 23  # how much further on in those each cohort starts
+_TRIALS_A_CONTROL = 8
 _STEPS_TO_FIT = 12
 _USED_UP = -1e9  # the value of a candidate that has met every case
 
@@ -101,6 +102,10 @@ class Race(Strategy):
             return alone.index if alone.issued < min(_ALONE_TRIALS, alone.limit) else None
         if self._lost_in_a_row and (index := self._choose_after_losses()) is not None:
             return index
+        if held.drift.control is not None and self.arena.spent % _TRIALS_A_CONTROL == 0:
+            control = held.by_slot[held.drift.control]
+            if control.issued < control.limit and not control.surplus:
+                return control.index
         best = held.value.argmax()
         value = held.value.item(best)
         if value < self._beliefs.trial_value.of_newcomer and self.arena.has_more:
@@ -148,9 +153,12 @@ class Race(Strategy):
         held = self._held
         champion = self.arena.champion
         last: Candidate = held.by_slot[held.value.argmin()]
-        if last.index == champion:
+        control = held.drift.control
+        if last.index == champion or last.slot == control:
             others = held.value.copy()
-            others[last.slot] = math.inf
+            others[self._champion.slot] = math.inf
+            if control is not None:
+                others[control] = math.inf
             last = held.by_slot[others.argmin()]
         if not (last.out or last.index == champion or last.issued >= last.limit):
             return last
@@ -253,7 +261,7 @@ class Race(Strategy):
         self._outcomes += 1
         drift = self._held.drift
         if self._outcomes >= drift.due and self._refit_at:  # or else a loss has no place in the fit
-            self._beliefs.close_stretch(self._outcomes)
+            self._beliefs.close_stretch(self._outcomes, self.arena.has_more)
             if drift.is_found:
                 self._review_at = 0
         if self._outcomes >= self._review_at:
@@ -328,12 +336,12 @@ class Race(Strategy):
     def standings(self) -> Iterable[tuple[int, str, Tally]]:
         champion = self._champion
         yield champion.index, "champion", champion.steady
-        stretched = self._beliefs.flips.stretched
-        for candidate in sorted(
-            self._held.by_slot, key=lambda c: stretched(c.steady).interval()[1]
-        ):
+        for candidate in sorted(self._held.by_slot, key=self._highest_likely_loss):
             if candidate is not champion:
                 yield candidate.index, "challenger", candidate.steady
+
+    def _highest_likely_loss(self, candidate: Candidate) -> float:
+        return self._beliefs.flips.stretched(candidate.steady).interval()[1]
 
     def estimate(self) -> tuple[float | None, tuple[float, float]]:
         tally = self._champion.tally
@@ -394,8 +402,7 @@ class Race(Strategy):
             former.drift.retire(leaving.slot, leaving.tally, self._beliefs.variances)
         others = [c for c in former.by_slot if c.tally.n and c is not leaving]
         if index == self.arena.champion and others:
-            stretched = self._beliefs.flips.stretched
-            self._lead(min(others, key=lambda c: stretched(c.steady).interval()[1]))
+            self._lead(min(others, key=self._highest_likely_loss))
         super().withdraw(index)
         self._held.take_drift(former, self._beliefs.worst)
         if former.drift.is_found:
