@@ -80,12 +80,11 @@ class Frame:
     def last_rows(self, ends: Any, trajectories: Array, order: Array | slice) -> list[int]:
         """The places, in that order, of the rows for which `ends` is true.
 
-        No row of the same trajectory may follow one.
+        The trajectories are in it already. No row of the same trajectory may follow one.
         """
         rows = np.arange(len(trajectories))
         flags = numbers("ends", self.given("ends", ends), len(rows))
         places = np.flatnonzero(np.nan_to_num(flags[order]))
-        trajectories = trajectories[order]
         last = np.zeros(len(rows), dtype=np.intp)
         np.maximum.at(last, trajectories, rows)
         if len(early := places[last[trajectories[places]] != places]):

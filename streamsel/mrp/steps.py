@@ -7,7 +7,6 @@ from streamsel.arrays import Array
 from streamsel.frames import Frame
 from streamsel.mrp import unnamed
 from streamsel.mrp.counts.folds import groups_of
-from streamsel.mrp.order import time_order
 from streamsel.mrp.reader import Reader, Readings
 
 
@@ -28,6 +27,7 @@ class CheckedSteps(NamedTuple):
     of_row: Array  # each row's place among them
     last_rows: list[int]  # with which a trajectory ended
     groups: Array | None  # of customers who were not named as the trajectories
+    are_guessed: bool  # the keys, which the caller then cannot end
 
 
 def read_steps(given: Given, reader: Reader, earlier: int) -> CheckedSteps:
@@ -35,17 +35,13 @@ def read_steps(given: Given, reader: Reader, earlier: int) -> CheckedSteps:
     frame = Frame(given.observations)
     rewards = frame.rewards(given.rewards)
     length = len(rewards)
-    of_row, keys = frame.trajectories(given.trajectories, length)
-    time = given.time
-    if time is None and isinstance(given.trajectories, str):
-        time = unnamed.clock(frame, of_row, warns=not earlier)
-    order = time_order(frame, time, length)
-    last_rows = [] if given.ends is None else frame.last_rows(given.ends, of_row, order)
-    readings = reader.read_many(frame, length)
-    groups = None
     may_guess = given.trajectories is None and not reader.has_functions  # which may read any column
-    if may_guess and (units := unnamed.units(frame, length, reader.fields, earlier)):
-        groups = groups_of(units.keys)[units.codes[order]]
-        if time is None and not earlier:
-            unnamed.warn_of_clock(frame, units)
-    return CheckedSteps(readings.at(order), rewards[order], keys, of_row[order], last_rows, groups)
+    units = unnamed.units(frame, length, reader.fields, earlier) if may_guess else None
+    (of_row, keys), order, _ = unnamed.layout(
+        frame, length, given.trajectories, given.time, units, warns=not earlier
+    )
+    last_rows = [] if given.ends is None else frame.last_rows(given.ends, of_row, order)
+    readings = reader.read_many(frame, length).at(order)
+    groups = groups_of(units.keys)[units.codes[order]] if units else None
+    are_guessed = given.trajectories is None and keys != [None]
+    return CheckedSteps(readings, rewards[order], keys, of_row, last_rows, groups, are_guessed)

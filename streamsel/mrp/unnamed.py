@@ -6,7 +6,7 @@ state.
 
 import contextlib
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamsel import frames
 from streamsel.arrays import Array
 from streamsel.cells import (
     PERIOD_WORDS,
+    Column,
     are_days,
     are_likely_times,
     is_date,
@@ -22,11 +23,12 @@ from streamsel.cells import (
     words_of,
 )
 from streamsel.frames import Frame
-from streamsel.mrp.order import comparable_times, is_by_trajectory
+from streamsel.mrp.order import comparable_times, is_by_trajectory, time_order
 
 log = logging.getLogger("streamsel")
 
 _YEARS = 1900, 2200
+_SWINGS = 4  # each way. What follows from an age seldom has so many
 _unasked = contextlib.suppress(Exception)  # a column that nobody asked for may hold anything
 
 
@@ -34,6 +36,12 @@ class Units(NamedTuple):
     column: Any
     codes: Array  # of each row
     keys: list[Any]  # by code
+
+
+class Layout(NamedTuple):
+    trajectories: Column  # in that order
+    order: Array | slice
+    has_times: bool
 
 
 def units(
@@ -58,33 +66,38 @@ def units(
     return Units(name, codes, [*keys, *(first + guests).tolist()])
 
 
-def clock(frame: Frame, trajectories: Array, warns: bool) -> Any:
-    """For rows that are sorted by trajectory, the name of the column of dates to order them by."""
+def layout(
+    frame: Frame, length: int, trajectory: Any, time: Any, found: Units | None, warns: bool
+) -> Layout:
+    """Rows that are sorted by trajectory are put in the order of a time that they share.
+
+    A time that starts again with each of the units `found` shows those to be the trajectories.
+    """
+    trajectories = frame.trajectories(trajectory, length)
+    if time is None and isinstance(trajectory, str):
+        time = _clock(frame, trajectories.codes, warns)
+    elif time is None and trajectory is None and found:
+        time = _clock(frame, found.codes, warns)
+        if time is not None:
+            trajectories = Column(found.codes, found.keys)
+    order = time_order(frame, time, length)
+    return Layout(trajectories.at(order), order, time is not None)
+
+
+def _clock(frame: Frame, trajectories: Array, warns: bool) -> Any:
     sure, doubtful = _clocks(frame, trajectories)
     if doubtful and warns and not sure:
         log.warning(
-            "the rows are sorted by trajectory. If %r is a time that they share, give time=%r, "
-            "or chance may pass for a state",
+            "the rows are sorted by trajectory. If %r is a time that they share, name the "
+            "trajectory and give time=%r, or chance may pass for a state",
             doubtful[0],
             doubtful[0],
         )
     return sure[0] if sure else None
 
 
-def warn_of_clock(frame: Frame, found: Units) -> None:
-    """Steps follow the order of the rows unless their trajectory is named, so that must stay."""
-    sure, doubtful = _clocks(frame, found.codes)
-    if names := sure + doubtful:
-        log.warning(
-            "the rows are sorted by %r. Name it as the trajectory, and %r as the time if they "
-            "share that, or chance may pass for a state",
-            found.column,
-            names[0],
-        )
-
-
 def _clocks(frame: Frame, trajectories: Array) -> tuple[list[Any], list[Any]]:
-    """The columns of dates that start again with each trajectory, and those that may be such.
+    """The columns of shared times that start again with each trajectory, and possible ones.
 
     There are none if any column of dates shows the rows to be in time order.
     """
@@ -108,7 +121,8 @@ def _clocks(frame: Frame, trajectories: Array) -> tuple[list[Any], list[Any]]:
             if is_dated and times[0] < times[-1] and (times[1:] >= times[:-1]).all():
                 return [], []
             if restarts(times, trajectories):
-                (sure if is_dated else doubtful).append(name)
+                columns = map(frame.column, frame.names or ())
+                (sure if is_dated or is_shared_time(times, columns) else doubtful).append(name)
     return sure, doubtful
 
 
@@ -119,6 +133,24 @@ def are_dates(numbers: Array) -> bool:
     first, last = _YEARS
     are_years = bool(first <= numbers.min() and numbers.max() <= last)
     return are_years or are_days(numbers) or are_likely_times(numbers)
+
+
+def is_shared_time(times: Array, columns: Iterable[Any]) -> bool:
+    """Whether a column goes up and down with these times, alike for all, as the weather does."""
+    order = np.argsort(times, kind="stable")
+    is_same_time = np.diff(times[order]) == 0
+    if is_same_time.mean() < 0.5:
+        return False
+    for column in columns:
+        with _unasked:
+            values = frames.as_array(column)
+            if values.dtype.kind not in "iuf":
+                values = frames.labels("", column, len(times)).codes
+            changes = np.diff(np.nan_to_num(values[order].astype(float)))
+            swings = min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0))
+            if swings >= _SWINGS and not changes[is_same_time].any():
+                return True
+    return False
 
 
 def restarts(times: Array, trajectories: Array) -> bool:

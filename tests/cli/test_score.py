@@ -134,13 +134,17 @@ def test_journeys_within_a_day_in_a_newest_first_file(tmp_path):
     assert "--time date" in run(*staged(tmp_path, rows, "--ended", "all")).output
 
 
-def test_days_that_customers_share_count_once_in_a_file_sorted_by_customer(tmp_path):
+@pytest.mark.parametrize("first", [np.datetime64("2024-01-01"), 1])
+@pytest.mark.parametrize("options", [["--trajectory", "user"], []])
+def test_days_that_customers_share_count_once_in_a_file_sorted_by_customer(
+    tmp_path, first, options
+):
     picks = []
     for rng in map(np.random.default_rng, range(6)):
         day = np.tile(np.arange(60), 50)
-        columns = {"who": np.arange(3000) // 60, "date": np.datetime64("2024-01-01") + day}
+        columns = {"user": np.arange(3000) // 60, "day": first + day}
         columns |= {"w": slow(rng, 60, 0.9)[day], "reward": rng.normal(slow(rng, 60, 0.5)[day])}
-        picks.append(scored(tmp_path, columns, "--trajectory", "who")["verdict"])
+        picks.append(scored(tmp_path, columns, *options)["verdict"])
     assert "clear" not in picks
 
 
@@ -257,7 +261,7 @@ def test_customers_who_were_not_named_are_still_held_out_together(tmp_path):
 
 @pytest.mark.parametrize(("first", "note"), [(1900, "put in the order"), (0, "give --time day")])
 def test_numbered_periods_in_a_log_that_is_sorted_by_customer(tmp_path, first, note):
-    table = panel()
+    table = panel().assign(weather=np.random.default_rng(0).normal(size=15_000))  # not shared
     log = table.assign(day=table.day + first).to_csv(index=False)
     found = answer(tmp_path, "score", log, "--reward", "paid", "--trajectory", "who")
     assert note in found["notes"][0]

@@ -77,18 +77,34 @@ def test_on_dask():
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas])
-@pytest.mark.parametrize("days", [DAYS, DAYS.strftime("%Y-%m-%d"), np.arange(300) * 86_400 + 1.7e9])
+@pytest.mark.parametrize(
+    "days", [DAYS, DAYS.strftime("%Y-%m-%d"), np.arange(300) * 86_400 + 1.7e9, np.arange(300)]
+)
 def test_a_time_that_was_not_named_is_found(kind, days, caplog):
     table = panel()
     dated = kind(table.assign(day=days[table.day]))
-    assert scored(dated).scores() == scored(table, time="day").scores() != scored(table).scores()
-    caplog.clear()
+    unordered = scored(table.drop(columns="day")).scores()
+    assert scored(dated).scores() == scored(table, time="day").scores() != unordered
     assert ss.best_bins(dated, "paid", "weather", trajectory="who") == ss.Grid({"weather": []})
     assert not caplog.text
 
 
-def test_a_time_that_may_be_an_age_is_pointed_out_once(caplog):
+def test_customers_and_times_are_found_together_and_leave_nothing_open(caplog):
     table = panel()
+    unnamed = table.rename(columns={"who": "user"})
+    scorer = ss.MRPScorer(WEATHER, max_trajectories=10)
+    scorer.update_many(unnamed, "paid")
+    named = scored(table, time="day")
+    assert scorer.scores() == named.scores()
+    assert (scorer.model("weather").transitions == named.model("weather").transitions).all()
+    assert not scorer.snapshot()["state"]["trajectories"]["open"]
+    assert ss.best_bins(unnamed, "paid", "weather") == ss.Grid({"weather": []})
+    assert not caplog.text
+
+
+def test_a_time_that_may_be_an_age_is_pointed_out_once(caplog):
+    table = panel().assign(weather=np.random.default_rng(0).normal(size=15_000))
+    table["tenure"] = pd.cut(table.day, 12).astype(str)
     scorer = scored(table)
     assert scorer.scores() == scored(table.drop(columns="day")).scores()
     scorer.update_many(table, "paid", "who")
@@ -118,8 +134,6 @@ def test_dates_that_cannot_be_used_are_pointed_out(caplog):
     table = panel().assign(day=lambda rows: DAYS[rows.day])
     scored(table.assign(day=table.day.dt.strftime("%m/%d/%Y")))
     assert "give time='day'" in caplog.text
-    ss.MRPScorer(WEATHER).update_many(table.rename(columns={"who": "user"}), "paid")
-    assert "sorted by 'user'. Name it as the trajectory, and 'day' as the time" in caplog.text
 
 
 def test_each_row_without_an_id_is_a_customer_of_its_own():

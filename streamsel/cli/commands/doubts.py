@@ -2,34 +2,38 @@
 
 import numpy as np
 
+from streamsel.arrays import Array
+from streamsel.cells import names_unit_ids
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.fields import clock_field
 from streamsel.cli.files.step_log import StepLog
 from streamsel.mrp.endings import EndingsDoubt
 from streamsel.mrp.order import is_out_of_order, runs_backwards
-from streamsel.mrp.unnamed import are_dates, restarts
+from streamsel.mrp.unnamed import are_dates, is_shared_time, restarts
 
 
 def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> list[str]:
     """Gives notes. Dates that run forwards in each trajectory also order them among each other."""
     doubtful = []
     notes = []
-    dated = {n: clocks[n] or are_dates(log.first_steps(clock_field(n))[0]) for n in clocks}
+    firsts = {name: log.first_steps(clock_field(name)) for name in clocks}
+    dated = {name: clocks[name] or are_dates(times) for name, (times, _) in firsts.items()}
     for name, is_dated in sorted(dated.items(), key=lambda item: not item[1]):
+        times, keys = firsts[name]
+        is_panel = _is_panel(log, times, keys, may_guess=not order_matters)
+        if is_panel and (is_dated or is_shared_time(times, map(log.first_values, log.fields))):
+            return _sort(log, name)
         changes = log.changes(clock_field(name))
         if is_within_a_moment := not changes.any():
-            changes = log.changes(clock_field(name), across=True)
+            changes = np.diff(times)
         is_telling = is_dated and not is_within_a_moment  # numbers may be durations, or go round
-        if runs_backwards(changes) or (is_telling and is_out_of_order(changes)):
+        if is_panel:
+            notes = [f"if all trajectories share the time in {name!r}, give --time {name}"]
+        elif runs_backwards(changes) or (is_telling and is_out_of_order(changes)):
             doubtful.append(name)
         elif is_telling and (changes > 0).any():
-            is_sorted = not (log.changes(clock_field(name), across=True) < 0).any()
-            if is_sorted or not (changes >= 0).all():
-                return []
-            log.sort(clock_field(name))
-            return [f"the rows of all trajectories were put in the order of {name!r}"]
-        elif restarts(*log.first_steps(clock_field(name))):
-            notes = [f"if all trajectories share the time in {name!r}, give --time {name}"]
+            is_sorted = not (np.diff(times) < 0).any()
+            return [] if is_sorted or not (changes >= 0).all() else _sort(log, name)
         elif is_dated and np.isnan(changes).any() and order_matters:
             notes = [f"the rows are taken to be in time order: --time {name} would make sure"]
     if not doubtful:
@@ -41,6 +45,21 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
     if order_matters:
         raise BadInput(advice)
     return [advice]
+
+
+def _is_panel(log: StepLog, times: Array, keys: Array, may_guess: bool) -> bool:
+    """Whether the times start again with each trajectory or, if none is named, each customer."""
+    if np.isnan(times).any():
+        return False
+    if keys[0] is not None or not may_guess:
+        return restarts(times, keys)
+    units = filter(names_unit_ids, log.fields)
+    return any(restarts(times, log.first_values(name).astype(str)) for name in units)
+
+
+def _sort(log: StepLog, name: str) -> list[str]:
+    log.sort(clock_field(name))
+    return [f"the rows of all trajectories were put in the order of {name!r}"]
 
 
 def check_endings(doubt: EndingsDoubt | None) -> list[str]:

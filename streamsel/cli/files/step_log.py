@@ -52,6 +52,11 @@ class StepLog:
         keys, values = np.array(self._db.execute(query, [_MOST_STEPS_SEEN]).fetchall(), object).T
         return values.astype(float), keys
 
+    def first_values(self, field: str) -> Array:
+        query = f"SELECT {self._column(field)} FROM log ORDER BY rowid LIMIT ?"
+        values = [value for [value] in self._db.execute(query, [_MOST_STEPS_SEEN])]
+        return np.array(values, dtype=float if self.fields[field] else object)
+
     def _column(self, field: str | None) -> str:
         return "time" if field is None else f"f{list(self.fields).index(field)}"
 

@@ -58,7 +58,8 @@ class Counter:
 
     def count(self, steps: CheckedSteps) -> None:
         """They were read after a `flush`."""
-        self._check_trajectories(steps.keys)
+        if not steps.are_guessed:
+            self._check_trajectories(steps.keys)
         first = self.observations
         if len(steps.rewards):
             slots = self._slots_of(steps.keys)[steps.of_row]
@@ -66,6 +67,9 @@ class Counter:
             self._count(steps.readings, steps.rewards, slots, groups)
         for row in steps.last_rows:
             self.trajectories.close(steps.keys[steps.of_row[row]], first + row + 1)
+        if steps.are_guessed:
+            for key in steps.keys:
+                self.let_go(key)
 
     def end(self, trajectory: Hashable) -> None:
         self.trajectories.close(trajectory, self.observations)

@@ -18,7 +18,7 @@ from streamsel.mrp.inference.criteria import state_price
 from streamsel.mrp.inference.held_out import FEWEST_FOLDS, effective_groups
 from streamsel.mrp.mappings import dependence
 from streamsel.mrp.mappings.history import REWARD, History, past_of
-from streamsel.mrp.order import is_by_trajectory, time_order
+from streamsel.mrp.order import is_by_trajectory
 
 _SEARCH_PRICE = 4  # variances, on top of a state's usual price
 _APART = 6  # rows
@@ -33,24 +33,21 @@ class Sample:
             raise ValueError("there are no observations to discover a mapping from")
         if self.frame.names is None:
             raise ValueError("observations must be a data frame or a dict of columns")
-        trajectories = self.frame.trajectories(trajectory, len(rewards)).codes
-        if time is None and isinstance(trajectory, str):
-            time = unnamed.clock(self.frame, trajectories, warns=True)
-        self._order = time_order(self.frame, time, len(rewards))
+        length = len(rewards)
+        is_one = not self.frame.trajectories(trajectory, length).codes.any()
+        units = unnamed.units(self.frame, length) if is_one else None
+        (self._trajectories, _), self._order, self._has_times = unnamed.layout(
+            self.frame, length, trajectory, time, units, warns=True
+        )
         self._rewards: Array = rewards[self._order]
         self.rewards: Array = self._rewards - np.median(self._rewards)
-        self._trajectories = trajectories[self._order]
-        self.unit_column = None  # one that stands in for trajectories that were not named
-        self._units = self._trajectories
-        if not trajectories.any() and (found := unnamed.units(self.frame, len(rewards))):
-            self.unit_column = found.column
-            self._units = found.codes[self._order]
-            if trajectory is None and time is None:
-                unnamed.warn_of_clock(self.frame, found)
+        self.unit_column = (
+            units and units.column
+        )  # it stands in for trajectories that were not named
+        self._units = units.codes[self._order] if units else self._trajectories
         self._has_groups = effective_groups(np.bincount(self._units)) >= FEWEST_FOLDS
         # Where many trajectories come one after another, the order is seldom that of time.
         self._is_timed = not self._has_groups or not is_by_trajectory(self._units)
-        self._has_times = time is not None
         self._sort_keys: set[str] = set()
 
     def charge(self, log_choices: float) -> float:
