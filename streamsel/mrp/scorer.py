@@ -113,7 +113,7 @@ class MRPScorer:
             True for a row that its trajectory ended with.
         time
             Numbers, dates or ISO 8601 texts to put these rows in order by. Without it they must
-            be in time order, or sorted by trajectory with a column of dates. Either way
+            be in time order, or sorted by trajectory with a column of times. Either way
             they come after the rows of earlier calls.
         """
         given = Given(observations, rewards, trajectories, ends, time)

@@ -35,13 +35,17 @@ def read_steps(given: Given, reader: Reader, earlier: int) -> CheckedSteps:
     frame = Frame(given.observations)
     rewards = frame.rewards(given.rewards)
     length = len(rewards)
-    may_guess = given.trajectories is None and not reader.has_functions  # which may read any column
+    features = None if reader.has_functions else reader.fields  # a function may read any column
+    may_guess = given.trajectories is None and features is not None
     units = unnamed.units(frame, length, reader.fields, earlier) if may_guess else None
-    (of_row, keys), order, _ = unnamed.layout(
-        frame, length, given.trajectories, given.time, units, warns=not earlier
+    layout = unnamed.layout(
+        frame, length, given.trajectories, given.time, units, features, warns=not earlier
     )
+    order = layout.order
+    of_row, keys = layout.trajectories
     last_rows = [] if given.ends is None else frame.last_rows(given.ends, of_row, order)
     readings = reader.read_many(frame, length).at(order)
     groups = groups_of(units.keys)[units.codes[order]] if units else None
-    are_guessed = given.trajectories is None and keys != [None]
-    return CheckedSteps(readings, rewards[order], keys, of_row, last_rows, groups, are_guessed)
+    return CheckedSteps(
+        readings, rewards[order], keys, of_row, last_rows, groups, layout.is_guessed
+    )

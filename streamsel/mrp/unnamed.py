@@ -28,7 +28,10 @@ from streamsel.mrp.order import comparable_times, is_by_trajectory, time_order
 log = logging.getLogger("streamsel")
 
 _YEARS = 1900, 2200
-_SWINGS = 4  # each way. What follows from an age seldom has so many
+_ROWS_SEEN = 100_000
+_SWINGS = 4  # each way
+_MOST_PERIODS = 400
+_GUESSED = "a guessed trajectory"
 _unasked = contextlib.suppress(Exception)  # a column that nobody asked for may hold anything
 
 
@@ -39,9 +42,10 @@ class Units(NamedTuple):
 
 
 class Layout(NamedTuple):
-    trajectories: Column  # in that order
     order: Array | slice
+    trajectories: Column  # in that order
     has_times: bool
+    is_guessed: bool  # the units were taken for the trajectories
 
 
 def units(
@@ -67,36 +71,47 @@ def units(
 
 
 def layout(
-    frame: Frame, length: int, trajectory: Any, time: Any, found: Units | None, warns: bool
+    frame: Frame,
+    length: int,
+    trajectory: Any,
+    time: Any,
+    units: Units | None,
+    features: Collection[str] | None,
+    warns: bool,
 ) -> Layout:
     """Rows that are sorted by trajectory are put in the order of a time that they share.
 
-    A time that starts again with each of the units `found` shows those to be the trajectories.
+    A time that starts again with each unit shows those to be the trajectories. `features` are
+    the columns that will be read, if that is known.
     """
     trajectories = frame.trajectories(trajectory, length)
-    if time is None and isinstance(trajectory, str):
-        time = _clock(frame, trajectories.codes, warns)
-    elif time is None and trajectory is None and found:
-        time = _clock(frame, found.codes, warns)
-        if time is not None:
-            trajectories = Column(found.codes, found.keys)
+    guess = units if trajectory is None else None
+    is_guessed = False
+    if time is None and (guess or isinstance(trajectory, str)):
+        sure, doubtful = _clocks(frame, guess.codes if guess else trajectories.codes, features)
+        if sure:
+            time = sure[0]
+            is_guessed = guess is not None
+        elif doubtful and warns:
+            _warn_of_clock(doubtful[0], guess.column if guess else trajectory)
+    if guess and is_guessed:  # with keys that none of the caller's trajectories has
+        trajectories = Column(guess.codes, [(_GUESSED, code) for code in range(len(guess.keys))])
     order = time_order(frame, time, length)
-    return Layout(trajectories.at(order), order, time is not None)
+    return Layout(order, trajectories.at(order), time is not None, is_guessed)
 
 
-def _clock(frame: Frame, trajectories: Array, warns: bool) -> Any:
-    sure, doubtful = _clocks(frame, trajectories)
-    if doubtful and warns and not sure:
-        log.warning(
-            "the rows are sorted by trajectory. If %r is a time that they share, name the "
-            "trajectory and give time=%r, or chance may pass for a state",
-            doubtful[0],
-            doubtful[0],
-        )
-    return sure[0] if sure else None
+def _warn_of_clock(time: Any, trajectory: Any) -> None:
+    log.warning(
+        "the rows are sorted by %r. If those trajectories share the time in %r, name both "
+        "columns, or chance may pass for a state",
+        trajectory,
+        time,
+    )
 
 
-def _clocks(frame: Frame, trajectories: Array) -> tuple[list[Any], list[Any]]:
+def _clocks(
+    frame: Frame, trajectories: Array, features: Collection[str] | None
+) -> tuple[list[Any], list[Any]]:
     """The columns of shared times that start again with each trajectory, and possible ones.
 
     There are none if any column of dates shows the rows to be in time order.
@@ -121,7 +136,9 @@ def _clocks(frame: Frame, trajectories: Array) -> tuple[list[Any], list[Any]]:
             if is_dated and times[0] < times[-1] and (times[1:] >= times[:-1]).all():
                 return [], []
             if restarts(times, trajectories):
-                columns = map(frame.column, frame.names or ())
+                columns = (
+                    frame.column(n) for n in frame.names or () if features is None or n in features
+                )
                 (sure if is_dated or is_shared_time(times, columns) else doubtful).append(name)
     return sure, doubtful
 
@@ -136,21 +153,31 @@ def are_dates(numbers: Array) -> bool:
 
 
 def is_shared_time(times: Array, columns: Iterable[Any]) -> bool:
-    """Whether a column goes up and down with these times, alike for all, as the weather does."""
-    order = np.argsort(times, kind="stable")
-    is_same_time = np.diff(times[order]) == 0
-    if is_same_time.mean() < 0.5:
+    """Whether a column follows these times alike for all, and as unforeseeably as the weather."""
+    _, firsts, codes = np.unique(times[:_ROWS_SEEN], return_index=True, return_inverse=True)
+    if 2 * len(firsts) > len(codes):
         return False
     for column in columns:
         with _unasked:
-            values = frames.as_array(column)
+            values = frames.as_array(column)[:_ROWS_SEEN]
             if values.dtype.kind not in "iuf":
-                values = frames.labels("", column, len(times)).codes
-            changes = np.diff(np.nan_to_num(values[order].astype(float)))
-            swings = min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0))
-            if swings >= _SWINGS and not changes[is_same_time].any():
+                values = frames.labels("", values, len(codes)).codes
+            values = np.nan_to_num(values.astype(float))
+            if (values[firsts][codes] == values).all() and _is_irregular(values[firsts]):
                 return True
     return False
+
+
+def _is_irregular(series: Array) -> bool:
+    """What follows from an age grows, or comes round, or is on or off, as a reminder is."""
+    changes = np.diff(series)
+    swings = min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0))
+    if swings < _SWINGS or len(np.unique(series)) <= 2:
+        return False
+    periods = np.flatnonzero(np.isclose(series[: 3 * len(series) // 4], series[0]))[1:]
+    return not any(
+        np.allclose(series[period:], series[:-period]) for period in periods[:_MOST_PERIODS]
+    )
 
 
 def restarts(times: Array, trajectories: Array) -> bool:

@@ -265,3 +265,10 @@ def test_numbered_periods_in_a_log_that_is_sorted_by_customer(tmp_path, first, n
     log = table.assign(day=table.day + first).to_csv(index=False)
     found = answer(tmp_path, "score", log, "--reward", "paid", "--trajectory", "who")
     assert note in found["notes"][0]
+
+
+def test_steps_stay_within_customers_who_were_not_named(tmp_path):
+    user = np.arange(3000) // 30
+    columns = {"user": user, "date": np.datetime64("2024-01-01") + np.arange(3000) % 30}
+    columns |= {"plan": np.where(user % 2, "free", "paid"), "reward": user % 2}
+    assert scored(tmp_path, columns)["model"]["transitions"] == [[1, 0], [0, 1]]

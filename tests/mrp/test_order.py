@@ -102,15 +102,38 @@ def test_customers_and_times_are_found_together_and_leave_nothing_open(caplog):
     assert not caplog.text
 
 
+def test_guessed_trajectories_are_not_the_callers_own():
+    scorer = ss.MRPScorer({"sign": ss.Grid({"weather": [50]})})
+    scorer.update({"weather": 99}, 1, trajectory=1)
+    scorer.update_many(panel().rename(columns={"who": "user"}), "paid")
+    scorer.update({"weather": 99}, 1, trajectory=1)
+    assert (scorer.model().transitions == np.eye(2)).all()
+
+
+@pytest.mark.parametrize(
+    "of_age",
+    [
+        lambda day: day % 7,
+        lambda day: np.isin(day, [1, 3, 7, 14, 21]),
+        lambda day: np.sin(day * np.pi / 3),
+    ],
+)
+def test_a_schedule_does_not_make_an_age_a_shared_time(of_age):
+    day = np.tile(np.arange(30), 300)
+    table = {"user": np.arange(9000) // 30, "day": day, "reminder": of_age(day)}
+    paid = np.random.default_rng(0).normal(day < 3)
+    assert ss.discover(table, paid, trajectory="user").leaves == 2
+
+
 def test_a_time_that_may_be_an_age_is_pointed_out_once(caplog):
     table = panel().assign(weather=np.random.default_rng(0).normal(size=15_000))
     table["tenure"] = pd.cut(table.day, 12).astype(str)
     scorer = scored(table)
     assert scorer.scores() == scored(table.drop(columns="day")).scores()
     scorer.update_many(table, "paid", "who")
-    assert caplog.text.count("give time='day'") == 1
+    assert caplog.text.count("the time in 'day'") == 1
     ss.discover(table, "paid", trajectory="who")
-    assert caplog.text.count("give time='day'") == 2
+    assert caplog.text.count("the time in 'day'") == 2
 
 
 def test_customers_who_were_not_named_are_found():
@@ -133,7 +156,7 @@ def test_rows_in_time_order_stay_so_whatever_else_restarts(caplog):
 def test_dates_that_cannot_be_used_are_pointed_out(caplog):
     table = panel().assign(day=lambda rows: DAYS[rows.day])
     scored(table.assign(day=table.day.dt.strftime("%m/%d/%Y")))
-    assert "give time='day'" in caplog.text
+    assert "the time in 'day'" in caplog.text
 
 
 def test_each_row_without_an_id_is_a_customer_of_its_own():

@@ -13,23 +13,24 @@ from streamsel.mrp.unnamed import are_dates, is_shared_time, restarts
 
 
 def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> list[str]:
-    """Gives notes. Dates that run forwards in each trajectory also order them among each other."""
+    """Gives notes. A time that the trajectories share also orders them among each other."""
     doubtful = []
     notes = []
     firsts = {name: log.first_steps(clock_field(name)) for name in clocks}
     dated = {name: clocks[name] or are_dates(times) for name, (times, _) in firsts.items()}
     for name, is_dated in sorted(dated.items(), key=lambda item: not item[1]):
         times, keys = firsts[name]
-        is_panel = _is_panel(log, times, keys, may_guess=not order_matters)
-        if is_panel and (is_dated or is_shared_time(times, map(log.first_values, log.fields))):
-            return _sort(log, name)
+        unit = _restarting_unit(log, times) if keys[0] is None and not order_matters else None
+        if unit or (not np.isnan(times).any() and restarts(times, keys)):
+            if is_dated or is_shared_time(times, map(log.first_values, log.fields)):
+                return _take_as_trajectory(log, unit) + _sort(log, name)
+            notes = [f"if all trajectories share the time in {name!r}, give --time {name}"]
+            continue
         changes = log.changes(clock_field(name))
         if is_within_a_moment := not changes.any():
             changes = np.diff(times)
         is_telling = is_dated and not is_within_a_moment  # numbers may be durations, or go round
-        if is_panel:
-            notes = [f"if all trajectories share the time in {name!r}, give --time {name}"]
-        elif runs_backwards(changes) or (is_telling and is_out_of_order(changes)):
+        if runs_backwards(changes) or (is_telling and is_out_of_order(changes)):
             doubtful.append(name)
         elif is_telling and (changes > 0).any():
             is_sorted = not (np.diff(times) < 0).any()
@@ -47,14 +48,19 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
     return [advice]
 
 
-def _is_panel(log: StepLog, times: Array, keys: Array, may_guess: bool) -> bool:
-    """Whether the times start again with each trajectory or, if none is named, each customer."""
-    if np.isnan(times).any():
-        return False
-    if keys[0] is not None or not may_guess:
-        return restarts(times, keys)
-    units = filter(names_unit_ids, log.fields)
-    return any(restarts(times, log.first_values(name).astype(str)) for name in units)
+def _restarting_unit(log: StepLog, times: Array) -> str | None:
+    """A column of ids, such as `customer`, with each of which the times start again."""
+    for name in filter(names_unit_ids, log.fields):
+        if not np.isnan(times).any() and restarts(times, log.first_values(name).astype(str)):
+            return name
+    return None
+
+
+def _take_as_trajectory(log: StepLog, unit: str | None) -> list[str]:
+    if unit is None:
+        return []
+    log.take_as_trajectory(unit)
+    return [f"took {unit!r} as the trajectory, since the times start again with each"]
 
 
 def _sort(log: StepLog, name: str) -> list[str]:

@@ -60,6 +60,11 @@ class StepLog:
     def _column(self, field: str | None) -> str:
         return "time" if field is None else f"f{list(self.fields).index(field)}"
 
+    def take_as_trajectory(self, field: str) -> None:
+        """A row without a value is one of its own."""
+        key = f"coalesce({self._column(field)}, 'no value in row ' || rowid)"
+        self._db.execute(f"UPDATE log SET trajectory = {key}")
+
     def sort(self, field: str | None = None) -> None:
         """By a field or else the time. Ties keep their order, or reverse a newest-first file's."""
         order = f"{self._column(field)}, rowid {'DESC' if self._is_newest_first(field) else 'ASC'}"

@@ -58,8 +58,7 @@ class Counter:
 
     def count(self, steps: CheckedSteps) -> None:
         """They were read after a `flush`."""
-        if not steps.are_guessed:
-            self._check_trajectories(steps.keys)
+        self._check_trajectories([None] if steps.are_guessed else steps.keys)
         first = self.observations
         if len(steps.rewards):
             slots = self._slots_of(steps.keys)[steps.of_row]

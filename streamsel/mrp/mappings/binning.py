@@ -45,7 +45,7 @@ def best_bins(
     """
     if bins is not None:
         checks.within("bins", checks.whole("bins", bins), 1, _MOST_BINS)
-    return bin_feature(Sample(observations, rewards, trajectory, time), feature, bins)
+    return bin_feature(Sample(observations, rewards, trajectory, time, [feature]), feature, bins)
 
 
 def bin_feature(sample: Sample, feature: str, bins: int | None = None) -> Grid:

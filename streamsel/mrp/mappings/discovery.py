@@ -82,7 +82,8 @@ def discover(
     2: x >= 3, kind != a
     """
     checks.whole("max_states", max_states)
-    sample = Sample(observations, rewards, trajectory, time)
+    features = None if features is None else list(features)
+    sample = Sample(observations, rewards, trajectory, time, features)
     labels = set(labels)
     if features is None:
         taken = [name for name in (rewards, trajectory, time) if isinstance(name, str)]

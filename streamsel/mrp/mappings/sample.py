@@ -4,6 +4,7 @@ import decimal
 import itertools
 import math
 import numbers
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,14 @@ _DRIFT = 1.3  # times as different as neighbours: rewards so many rows apart the
 
 
 class Sample:
-    def __init__(self, observations: Any, rewards: Any, trajectory: Any, time: Any = None) -> None:
+    def __init__(
+        self,
+        observations: Any,
+        rewards: Any,
+        trajectory: Any,
+        time: Any = None,
+        features: Collection[str] | None = None,
+    ) -> None:
         self.frame = Frame(observations)
         rewards = self.frame.rewards(rewards)
         if not len(rewards):
@@ -34,16 +42,15 @@ class Sample:
         if self.frame.names is None:
             raise ValueError("observations must be a data frame or a dict of columns")
         length = len(rewards)
-        is_one = not self.frame.trajectories(trajectory, length).codes.any()
+        is_one = trajectory is None or not self.frame.trajectories(trajectory, length).codes.any()
         units = unnamed.units(self.frame, length) if is_one else None
-        (self._trajectories, _), self._order, self._has_times = unnamed.layout(
-            self.frame, length, trajectory, time, units, warns=True
-        )
+        layout = unnamed.layout(self.frame, length, trajectory, time, units, features, warns=True)
+        self._order = layout.order
+        self._trajectories = layout.trajectories.codes
+        self._has_times = layout.has_times
         self._rewards: Array = rewards[self._order]
         self.rewards: Array = self._rewards - np.median(self._rewards)
-        self.unit_column = (
-            units and units.column
-        )  # it stands in for trajectories that were not named
+        self.unit_column = units.column if units else None  # in place of unnamed trajectories
         self._units = units.codes[self._order] if units else self._trajectories
         self._has_groups = effective_groups(np.bincount(self._units)) >= FEWEST_FOLDS
         # Where many trajectories come one after another, the order is seldom that of time.
