@@ -184,6 +184,11 @@ def drift(runs):
     for gain in (0.4, -0.4):
         job = functools.partial(conditions.race_in_drift, steady, gain=gain)
         show_endless(f"supply {gain:+}", job, runs)
+    for broken, until, best in ((0.8, 1, 0.3), (0.45, 1, 0.3), (0.8, 0.6, 0.1)):
+        job = functools.partial(conditions.race_with_a_break, broken, until)
+        rates, covered = zip(*repeat(job, runs), strict=True)
+        picks = share(rate == best for rate in rates)
+        print(f"the best at {broken} until {until}: picks {picks}, covers in {share(covered)}")
 
 
 def show_endless(name, job, runs):

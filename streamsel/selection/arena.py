@@ -85,6 +85,11 @@ class Arena:
         return self._state.spent + (self.offered is not None)
 
     @property
+    def issued(self) -> int:
+        """How many trials have been asked for, without the outcomes that were only observed."""
+        return self._state.issued
+
+    @property
     def has_more(self) -> bool:
         """Whether `draw` may give a candidate. A lazy source is hoped to, until it has not."""
         return self._candidates.has_more

@@ -229,3 +229,18 @@ def race_in_drift(drift, rng, is_endless=False, budget=5000, gain=0):
     rate, _ = selector.champion
     low, high = selector.result().reward_interval
     return rate, low <= rate + sum(levels) / budget <= high
+
+
+def race_with_a_break(broken, until, rng, budget=4000):
+    """The best of five has the error rate `broken` from half of the budget `until` a share of it.
+
+    Gives the winner's error rate at the end, and whether its interval covers that.
+    """
+
+    def rate(candidate, time):
+        return broken if candidate == 0.1 and 0.5 < time <= until else candidate
+
+    selector = ss.Selector([0.1, 0.3, 0.35, 0.4, 0.5], budget=budget, seed=rng.getrandbits(31))
+    result = selector.run(loss=lambda t: rng.random() < rate(t.candidate, selector.spent / budget))
+    low, high = result.interval
+    return rate(result.champion, 1), low <= rate(result.champion, 1) <= high

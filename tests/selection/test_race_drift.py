@@ -6,7 +6,7 @@ import random
 import pytest
 
 import streamsel as ss
-from tests.selection.conditions import DRIFTS, race_in_drift
+from tests.selection.conditions import DRIFTS, race_in_drift, race_with_a_break
 
 
 @pytest.mark.parametrize("shape", ["rising", "three cycles"])
@@ -83,16 +83,10 @@ def test_rare_or_huge_losses_do_not_pass_for_drift(loss):
         assert standing.loss == pytest.approx(sum(own) / len(own), rel=1e-9)
 
 
-def test_one_candidate_that_breaks_does_not_move_the_others_means():
-    def is_as_it_was_told(seed):
-        rng = random.Random(seed)
-        selector = ss.Selector([0.1, 0.3, 0.35, 0.4], budget=3000, seed=seed)
-        for trial in iter(selector.ask, None):
-            is_broken = trial.candidate == 0.1 and trial.id > 1500
-            selector.tell(trial, loss=rng.random() < (0.8 if is_broken else trial.candidate))
-        return has_whole_failures(selector)
-
-    assert sum(map(is_as_it_was_told, range(12))) >= 10
+@pytest.mark.parametrize(("until", "best"), [(1, 0.3), (0.6, 0.1)])
+def test_a_candidate_is_judged_by_its_outcomes_since_it_broke_or_recovered(until, best):
+    runs = [race_with_a_break(0.8, until, random.Random(seed)) for seed in range(12)]
+    assert runs.count((best, True)) >= 9  # none, by its whole record
 
 
 def has_whole_failures(selector):

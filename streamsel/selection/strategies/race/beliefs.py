@@ -54,10 +54,9 @@ class Beliefs:
         drift = candidates.drift
         tallies = [candidate.tally for candidate in candidates.by_slot]
         drift.close_stretch(tallies, outcomes, self.variances, has_supply)
-        if drift.is_found:
-            totals = drift.steady_totals().tolist()
-            for candidate, total in zip(candidates.by_slot, totals, strict=True):
-                self.set_offset(candidate, candidate.tally.total - total)
+        for candidate, offset in zip(candidates.by_slot, drift.offsets(tallies), strict=True):
+            if offset != candidate.offset:
+                self.set_offset(candidate, offset)
                 candidates.note(candidate, self.worst)
 
     def set_offset(self, candidate: Candidate, offset: float) -> None:

@@ -26,7 +26,7 @@ class Candidate:
     out: int = 0
     lost: int = 0  # with those that hang
     surplus: float = 0.0  # of those, the ones that count as the worst loss
-    offset: float = 0.0  # of its total loss, the part that is due to drift
+    offset: float = 0.0  # of its total loss, the part that is due to drift, or to a break
     hung: list[int] = field(default_factory=list)  # positions
     tally: Tally = field(default_factory=Tally)
 

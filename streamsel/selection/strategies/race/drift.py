@@ -3,17 +3,24 @@
 Race tries different candidates at different times, so it could take a good time for a good
 candidate. Here outcomes are cut into stretches of time. Once candidates are seen to differ from
 themselves between stretches, each stretch gets a level, which is taken off its outcomes.
-While that is in doubt, an earlier candidate is tried again as a control.
+While that is in doubt, an earlier candidate is tried again as a control, and one that has clearly
+changed by itself is judged by its outcomes since.
 """
 
 import math
-from typing import Literal
 
 import numpy as np
 
 from streamsel.arrays import Array, ratio
 from streamsel.selection.strategies.race import witnesses
-from streamsel.selection.strategies.race.levels import Stretches, Variances, fit_levels
+from streamsel.selection.strategies.race.breaks import Since, find_breaks
+from streamsel.selection.strategies.race.levels import (
+    SUSPECT,
+    Levels,
+    Stretches,
+    Variances,
+    fit_levels,
+)
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
@@ -21,9 +28,6 @@ _STRETCHES = 32  # the older ones are longer
 _SHORTEST = 128  # outcomes
 _LEAST_SHARE = 1 / 96  # of all outcomes so far
 _FINER_IN_DRIFT = 5  # times
-_SUSPECT = 1  # log odds, for levels that move
-_BORNE_OUT = 4  # log odds, for drift against a supply that changes
-_RULED_OUT = -3
 _NOTHING = 0.0, 0.0, 0.0
 _DEPARTED = -1  # the row, after those of the slots, of all candidates that have left
 
@@ -35,6 +39,7 @@ class Drift:
         self.is_found = False
         self.level = 0.0
         self.control: int | None = None
+        self._breaks: dict[int, Since] = {}
         self.due = _SHORTEST  # the outcomes at which the open stretch is full
         self._closed: dict[int, tuple[float, float, float]] = {}  # tallies as the last one closed
         self._departed = [0.0, 0.0]  # their count and total in the open stretch
@@ -49,9 +54,11 @@ class Drift:
         self._departed[0] += weight * (tally.n - n)
         self._departed[1] += weight * (tally.total - total)
         if n:
+            is_watched = self._is_in_doubt and slot in witnesses.most_tried(self._stretches.held)
             self._table[:2, _DEPARTED] += weight * self._table[:2, slot]
             self._table[:, slot] = 0
-            self._derive()
+            if is_watched:
+                self._derive()
 
     def move(self, slots: dict[int, int], count: int) -> None:
         """From old slots to new ones, of which there are `count`."""
@@ -67,17 +74,18 @@ class Drift:
     ) -> None:
         """`outcomes` counts all so far, with the lost trials. A supply can bring newcomers."""
         if not self.is_found:
-            self._levels[:] = 0
+            self._levels[:] = 0  # or joining stretches would take them off
         if len(self._lengths) == _STRETCHES:
             self._join_two()
         self._add_column(tallies)
         self._lengths = np.append(self._lengths, outcomes - self._lengths.sum())
         fit = fit_levels(self._stretches, variances)
-        verdict = "drift" if self.is_found else "none"
-        if not self.is_found and fit.log_odds > _SUSPECT:
-            verdict = self._judge(variances, has_supply)
-        self.is_found = verdict == "drift"
-        self._levels = np.zeros_like(fit.means) if verdict == "none" else fit.means
+        if self.is_found:
+            self._levels = fit.means
+        elif fit.log_odds > SUSPECT:
+            self._levels = self._judge(fit, variances, has_supply)
+        else:
+            self._levels = np.zeros(len(self._lengths))
         self._derive()
         length = max(_SHORTEST, _LEAST_SHARE * outcomes) / (_FINER_IN_DRIFT if self.is_found else 1)
         self.due = outcomes + max(int(length), len(tallies) // 4)
@@ -97,22 +105,27 @@ class Drift:
         self._departed = [0.0, 0.0]
         self._table = table
 
-    def _judge(self, variances: Variances, has_supply: bool) -> Literal["drift", "doubt", "none"]:
-        """Of levels that seem to move."""
+    def _judge(self, fit: Levels, variances: Variances, has_supply: bool) -> Array:
+        """Of levels that seem to move. Gives those to take off or to doubt, or else zeros."""
         stretches = self._stretches
-        if witnesses.has_drifted(stretches.held, variances, self._lengths.sum() / _SHORTEST):
-            return "drift"
-        if fit_levels(stretches, variances, has_luck=True).log_odds < _SUSPECT:
-            return "none"
-        log_odds = witnesses.log_odds_of_drift(stretches, variances) if has_supply else 0
-        return "drift" if log_odds > _BORNE_OUT else "doubt" if log_odds > _RULED_OUT else "none"
+        if len(breaks := find_breaks(stretches.held)) == 1:  # the others must show any drift
+            stretches = stretches._replace(held=np.delete(stretches.held, list(breaks), axis=1))
+            fit = fit_levels(stretches, variances)
+        verdict = witnesses.verdict(
+            stretches, variances, self._lengths.sum() / _SHORTEST, has_supply
+        )
+        self.is_found = verdict == "drift"
+        return fit.means if breaks or verdict != "none" else np.zeros(len(self._lengths))
 
     def _derive(self) -> None:
-        """What every trial reads."""
+        """What follows from the table and the levels, and so is not stored."""
+        held = self._stretches.held
         self.level = self._levels.item(-1) if self.is_found else 0.0
+        self._breaks = {}
         self.control = None
         if self._is_in_doubt and self._closed:
-            self.control = witnesses.most_telling(self._stretches.held, self._levels)
+            self._breaks = find_breaks(held)
+            self.control = next(iter(self._breaks), witnesses.most_telling(held, self._levels))
 
     @property
     def _is_in_doubt(self) -> bool:
@@ -141,16 +154,23 @@ class Drift:
     def _stretches(self) -> Stretches:
         return Stretches(self._table[:, :_DEPARTED], self._table[:, _DEPARTED], self._lengths)
 
-    def steady_totals(self) -> Array:
-        """Each slot's total loss in the closed stretches, had those all been average ones."""
+    def offsets(self, tallies: list[Tally]) -> list[float]:
+        """What to take off each slot's total loss, just after a stretch has closed."""
         n, totals, _ = self._stretches.held
-        steady: Array = totals.sum(axis=1) - n @ self._levels
-        return steady
+        if self.is_found:
+            steady = totals.sum(axis=1) - n @ self._levels
+            return [
+                tally.total - total for tally, total in zip(tallies, steady.tolist(), strict=True)
+            ]
+        offsets = [0.0] * len(tallies)
+        for slot, since in self._breaks.items():
+            offsets[slot] = tallies[slot].total - tallies[slot].n * since.mean
+        return offsets
 
     def error(self, slot: int, tally: Tally, variances: Variances) -> float:
-        """The standard error of the mean level that was taken off a slot's outcomes."""
+        """The standard error of what was taken off a slot's mean."""
         if not self.is_found:
-            return 0.0
+            return self._breaks[slot].error if slot in self._breaks else 0.0
         excess = self._shares(slot, tally) - self._lengths / self._lengths.sum()
         precision = fit_levels(self._stretches, variances).precision
         variance = variances.within * float(excess @ np.linalg.solve(precision, excess))

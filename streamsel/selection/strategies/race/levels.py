@@ -11,6 +11,7 @@ import numpy as np
 
 from streamsel.arrays import Array, ratio
 
+SUSPECT = 1  # log odds, for levels that move
 _USUAL_OUTCOMES = 10  # that the usual variance counts for, in a candidate's own
 _PACES = 10.0 ** np.arange(-8, 1)  # the level's variance for each outcome, in usual variances
 _LUCKS = np.array([0, 1.5, 5, 15])  # the variance of a stretch's luck, in that of its mean
@@ -43,9 +44,10 @@ def fit_levels(stretches: Stretches, variances: Variances, has_luck: bool = Fals
     held, departed, lengths = stretches
     table = np.append(held, departed[:, None], axis=1)
     information, pulls = _evidence(table, variances)
-    information, pulls, luck_fits = information[None], pulls[None], np.zeros(1)
     if has_luck:
-        information, pulls, luck_fits = _less_luck(information[0], pulls[0], lengths)
+        information, pulls, luck_fits = _less_luck(information, pulls, lengths)
+    else:
+        information, pulls, luck_fits = information[None], pulls[None], np.zeros(1)
 
     steps = np.diff(np.eye(len(lengths)), axis=0)
     stiffness = steps.T / ((lengths[:-1] + lengths[1:]) / 2) @ steps

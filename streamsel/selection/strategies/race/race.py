@@ -102,7 +102,7 @@ class Race(Strategy):
             return alone.index if alone.issued < min(_ALONE_TRIALS, alone.limit) else None
         if self._lost_in_a_row and (index := self._choose_after_losses()) is not None:
             return index
-        if held.drift.control is not None and self.arena.spent % _TRIALS_A_CONTROL == 0:
+        if held.drift.control is not None and self.arena.issued % _TRIALS_A_CONTROL == 0:
             control = held.by_slot[held.drift.control]
             if control.issued < control.limit and not control.surplus:
                 return control.index

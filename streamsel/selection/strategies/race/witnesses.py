@@ -2,11 +2,13 @@
 
 import functools
 import math
+from typing import Literal
 
 import numpy as np
 
 from streamsel.arrays import Array, ratio
 from streamsel.selection.strategies.race.levels import (
+    SUSPECT,
     Stretches,
     Variances,
     fit_levels,
@@ -19,16 +21,31 @@ _LEAST_BAR = 7  # in squared standard errors. It rises with the number of looks
 _BORNE_OUT = 3  # standard errors
 _LIKE_SIZE = 0.6  # times the strongest witness's change
 _RUNS_CHECKED = 4
+_RATHER_DRIFT = 4  # log odds, against a supply that changes
+_RATHER_SUPPLY = -3
 _LEAST_BETWEEN = 0.2  # the share of the candidates' variance that a trend cannot explain
 
 
-def log_odds_of_drift(stretches: Stretches, variances: Variances) -> float:
+def verdict(
+    stretches: Stretches, variances: Variances, looks: float, has_supply: bool
+) -> Literal["drift", "doubt", "none"]:
+    if _has_drifted(stretches.held, variances, looks):
+        return "drift"
+    if fit_levels(stretches, variances, has_luck=True).log_odds < SUSPECT:
+        return "none"
+    log_odds = _log_odds_of_drift(stretches, variances) if has_supply else 0
+    if log_odds > _RATHER_DRIFT:
+        return "drift"
+    return "doubt" if log_odds > _RATHER_SUPPLY else "none"
+
+
+def _log_odds_of_drift(stretches: Stretches, variances: Variances) -> float:
     """Of a trend among the other candidates: is it the times that changed, or the supply?
 
     If it is the times, the witnesses have followed it since they entered.
     """
     held, _, lengths = stretches
-    witnesses = _witnesses(held)
+    witnesses = most_tried(held)
     others = stretches._replace(held=np.delete(held, witnesses, axis=1))
     trend = fit_levels(others, variances, has_luck=True)
     n, totals, deviations = held[:, witnesses]
@@ -45,16 +62,16 @@ def log_odds_of_drift(stretches: Stretches, variances: Variances) -> float:
 
 def most_telling(table: Array, levels: Array) -> int:
     """The row of the witness whose next outcomes would best show whether these levels are real."""
-    witnesses = _witnesses(table)
+    witnesses = most_tried(table)
     n = table[0, witnesses]
     counts = n.sum(axis=1)
     changes = levels[-1] - ratio(n @ levels, counts)
     return int(witnesses[(counts * changes**2).argmax()])
 
 
-def has_drifted(table: Array, variances: Variances, looks: float) -> bool:
+def _has_drifted(table: Array, variances: Variances, looks: float) -> bool:
     """Whether they did clearly better or worse than their own mean in a run of stretches."""
-    n, gaps, deviations = standardized(table[:, _witnesses(table)], variances)
+    n, gaps, deviations = standardized(table[:, most_tried(table)], variances)
     counts = n.sum(axis=1, keepdims=True)
     gaps -= ratio((n * gaps).sum(axis=1, keepdims=True), counts)
     own = own_variances(n, deviations)
@@ -102,7 +119,7 @@ def _inflation(n: Array, own: Array, run: int) -> float:
     return max(float(lengths @ weights.sum(axis=1) ** 2 / (lengths @ weights**2).sum()), 1)
 
 
-def _witnesses(table: Array) -> Array:
+def most_tried(table: Array) -> Array:
     return np.argsort(-table[0].sum(axis=1), kind="stable")[:_WITNESSES]
 
 
