@@ -13,6 +13,9 @@ _FEWEST = 30  # outcomes on each side of a break
 
 
 class Since(NamedTuple):
+    """Of the outcomes since a break."""
+
+    n: float
     mean: float
     error: float
 
@@ -35,7 +38,7 @@ def _since_last_break(row: Array) -> Since | None:
     if not first:
         return None
     n, mean, variance = _moments(sums[:, first:].sum(axis=1))
-    return Since(centre + float(mean), math.sqrt(variance / n))
+    return Since(float(n), centre + float(mean), math.sqrt(variance / n))
 
 
 def _clearest_break(sums: Array) -> int:

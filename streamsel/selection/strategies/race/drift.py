@@ -28,6 +28,7 @@ _STRETCHES = 32  # the older ones are longer
 _SHORTEST = 128  # outcomes
 _LEAST_SHARE = 1 / 96  # of all outcomes so far
 _FINER_IN_DRIFT = 5  # times
+_TO_RECOVER = 400  # outcomes after a break, for which a candidate is the control
 _NOTHING = 0.0, 0.0, 0.0
 _DEPARTED = -1  # the row, after those of the slots, of all candidates that have left
 
@@ -123,9 +124,14 @@ class Drift:
         self.level = self._levels.item(-1) if self.is_found else 0.0
         self._breaks = {}
         self.control = None
-        if self._is_in_doubt and self._closed:
-            self._breaks = find_breaks(held)
-            self.control = next(iter(self._breaks), witnesses.most_telling(held, self._levels))
+        if not (self._is_in_doubt and self._closed):
+            return
+        self._breaks = find_breaks(held)
+        if self._breaks:
+            may_recover = (slot for slot, since in self._breaks.items() if since.n < _TO_RECOVER)
+            self.control = next(may_recover, None)
+        else:
+            self.control = witnesses.most_telling(held, self._levels)
 
     @property
     def _is_in_doubt(self) -> bool:
