@@ -272,3 +272,6 @@ def test_steps_stay_within_customers_who_were_not_named(tmp_path):
     columns = {"user": user, "date": np.datetime64("2024-01-01") + np.arange(3000) % 30}
     columns |= {"plan": np.where(user % 2, "free", "paid"), "reward": user % 2}
     assert scored(tmp_path, columns)["model"]["transitions"] == [[1, 0], [0, 1]]
+    config = tmp_path / "c.toml"
+    config.write_text('reward = "reward"\nmax_trajectories = 99\nmappings.plan = { plan = "each" }')
+    assert scored(tmp_path, columns, "--config", config)["best"] == "plan"  # too many to guess

@@ -3,7 +3,6 @@
 import numpy as np
 
 from streamsel.arrays import Array
-from streamsel.cells import names_unit_ids
 from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.fields import clock_field
 from streamsel.cli.files.step_log import StepLog
@@ -12,16 +11,21 @@ from streamsel.mrp.order import is_out_of_order, runs_backwards
 from streamsel.mrp.unnamed import are_dates, is_shared_time, restarts
 
 
-def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> list[str]:
-    """Gives notes. A time that the trajectories share also orders them among each other."""
+def settle_order(
+    log: StepLog, clocks: dict[str, bool], units: list[str], order_matters: bool
+) -> list[str]:
+    """Gives notes. A time that the trajectories share also orders them among each other.
+
+    `units` are columns that may hold the trajectory, if none was named.
+    """
     doubtful = []
     notes = []
     firsts = {name: log.first_steps(clock_field(name)) for name in clocks}
     dated = {name: clocks[name] or are_dates(times) for name, (times, _) in firsts.items()}
     for name, is_dated in sorted(dated.items(), key=lambda item: not item[1]):
         times, keys = firsts[name]
-        unit = _restarting_unit(log, times) if keys[0] is None and not order_matters else None
-        if unit or (not np.isnan(times).any() and restarts(times, keys)):
+        unit = None if order_matters else _restarting_unit(log, times, units)
+        if (unit or restarts(times, keys)) and not np.isnan(times).any():
             if is_dated or is_shared_time(times, map(log.first_values, log.fields)):
                 return _take_as_trajectory(log, unit) + _sort(log, name)
             notes = [f"if all trajectories share the time in {name!r}, give --time {name}"]
@@ -48,12 +52,10 @@ def settle_order(log: StepLog, clocks: dict[str, bool], order_matters: bool) -> 
     return [advice]
 
 
-def _restarting_unit(log: StepLog, times: Array) -> str | None:
-    """A column of ids, such as `customer`, with each of which the times start again."""
-    for name in filter(names_unit_ids, log.fields):
-        if not np.isnan(times).any() and restarts(times, log.first_values(name).astype(str)):
-            return name
-    return None
+def _restarting_unit(log: StepLog, times: Array, units: list[str]) -> str | None:
+    return next(
+        (name for name in units if restarts(times, log.first_values(name).astype(str))), None
+    )
 
 
 def _take_as_trajectory(log: StepLog, unit: str | None) -> list[str]:

@@ -153,24 +153,27 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
         kinds = dict.fromkeys(reader.label_fields, False)
         kinds |= dict.fromkeys(reader.number_fields, True)
         features = list(reader.pasts)
-    if not request.settings.trajectory:
-        kinds = _unit_kinds(sheet, {name: cells[name] for name in others}) | kinds
+    settings = request.settings
+    units = [] if settings.trajectory else _units(sheet, {name: cells[name] for name in others})
+    guesses = [name for name in units if request.is_discovery or name not in kinds]
+    kinds = dict.fromkeys(units, False) | kinds
     clocks = {} if request.time else fields.clocks({name: cells[name] for name in others})
     log = fields.read_log(sheet, request.roles, kinds, clocks, request.decimal, times)
-    settings = request.settings
     uses_order = request.discount is not None or settings.lookahead or settings.half_life
-    for note in doubts.settle_order(log, clocks, bool(uses_order or any(map(past_of, features)))):
+    guesses = [name for name in guesses if log.has_at_most(settings.max_trajectories, name)]
+    order_matters = bool(uses_order or any(map(past_of, features)))
+    for note in doubts.settle_order(log, clocks, guesses, order_matters):
         sheet.note(note)
     return log, features
 
 
-def _unit_kinds(sheet: Sheet, cells: dict[str, list[Any]]) -> dict[str, bool]:
+def _units(sheet: Sheet, cells: dict[str, list[Any]]) -> list[str]:
     """Columns of ids are read too, since the scorer holds their rows out together."""
     names = [name for name in cells if names_unit_ids(name)]
     for name in names:
         if len(set(map(str, cells[name]))) > 2:
             sheet.note(f"if {name!r} says whose step a row is, give --trajectory {name}")
-    return dict.fromkeys(names, False)
+    return names
 
 
 def _kinds_found(sheet: Sheet, cells: dict[str, list[Any]], request: Request) -> dict[str, bool]:

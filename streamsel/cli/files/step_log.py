@@ -61,9 +61,16 @@ class StepLog:
         return "time" if field is None else f"f{list(self.fields).index(field)}"
 
     def take_as_trajectory(self, field: str) -> None:
-        """A row without a value is one of its own."""
-        key = f"coalesce({self._column(field)}, 'no value in row ' || rowid)"
-        self._db.execute(f"UPDATE log SET trajectory = {key}")
+        self._db.execute(f"UPDATE log SET trajectory = {self._as_key(field)}")
+
+    def has_at_most(self, trajectories: int, field: str) -> bool:
+        """If that field were taken for the trajectory."""
+        query = f"SELECT count(DISTINCT {self._as_key(field)}) FROM log"
+        return self.rows <= trajectories or self._db.execute(query).fetchone()[0] <= trajectories
+
+    def _as_key(self, field: str) -> str:
+        """A row without a value is a trajectory of its own."""
+        return f"coalesce({self._column(field)}, 'no value in row ' || rowid)"
 
     def sort(self, field: str | None = None) -> None:
         """By a field or else the time. Ties keep their order, or reverse a newest-first file's."""
