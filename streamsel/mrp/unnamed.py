@@ -29,6 +29,7 @@ log = logging.getLogger("streamsel")
 
 _YEARS = 1900, 2200
 _ROWS_SEEN = 100_000
+_STRAYS = 0.1  # rows that differ from others of their time, for each change from row to row
 _SWINGS = 4  # each way
 _MOST_PERIODS = 400
 _GUESSED = "a guessed trajectory"
@@ -154,16 +155,20 @@ def are_dates(numbers: Array) -> bool:
 
 def is_shared_time(times: Array, columns: Iterable[Any]) -> bool:
     """Whether a column follows these times alike for all, and as unforeseeably as the weather."""
-    _, firsts, codes = np.unique(times[:_ROWS_SEEN], return_index=True, return_inverse=True)
-    if 2 * len(firsts) > len(codes):
+    moments, codes = np.unique(times[:_ROWS_SEEN], return_inverse=True)
+    if 2 * len(moments) > len(codes):
         return False
     for column in columns:
         with _unasked:
             values = frames.as_array(column)[:_ROWS_SEEN]
             if values.dtype.kind not in "iuf":
                 values = frames.labels("", values, len(codes)).codes
-            values = np.nan_to_num(values.astype(float))
-            if (values[firsts][codes] == values).all() and _is_irregular(values[firsts]):
+            is_known = np.isfinite(values)
+            values = values[is_known]
+            series = np.zeros(len(moments))
+            series[codes[is_known]] = values
+            strays = np.count_nonzero(series[codes[is_known]] != values)
+            if strays < _STRAYS * np.count_nonzero(np.diff(values)) and _is_irregular(series):
                 return True
     return False
 

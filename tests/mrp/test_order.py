@@ -102,6 +102,13 @@ def test_customers_and_times_are_found_together_and_leave_nothing_open(caplog):
     assert not caplog.text
 
 
+def test_a_shared_time_is_found_despite_missing_and_stray_values():
+    table = panel()
+    table.loc[::40, "weather"] = np.nan
+    table.loc[::301, "weather"] = -999
+    assert scored(table).scores() == scored(table, time="day").scores()
+
+
 def test_guessed_trajectories_are_not_the_callers_own():
     scorer = ss.MRPScorer({"sign": ss.Grid({"weather": [50]})})
     scorer.update({"weather": 99}, 1, trajectory=1)
@@ -114,6 +121,7 @@ def test_guessed_trajectories_are_not_the_callers_own():
     "of_age",
     [
         lambda day: day % 7,
+        lambda day: np.random.default_rng(1).poisson(0.3, len(day)),  # not of the age at all
         lambda day: np.isin(day, [1, 3, 7, 14, 21]),
         lambda day: np.sin(day * np.pi / 3),
     ],
