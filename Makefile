@@ -10,8 +10,9 @@ demo: .venv/.base
 example: .venv/.base mosquitto
 	$(BIN)/python examples/daemon.py
 
-test: .venv/.dev mosquitto
+test: .venv/.dev .venv/oldest-river mosquitto
 	$(BIN)/pytest -q -n 2
+	PYTHONPATH=.venv/oldest-river $(BIN)/pytest -q -m oldest_river tests/migrations
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -33,3 +34,6 @@ mosquitto:
 .venv/.dev: .venv/.base
 	$(BIN)/pip install --quiet -e ".[dev]"
 	touch $@
+
+.venv/oldest-river: | .venv/.base
+	$(BIN)/pip install --quiet --no-deps --target $@ river==0.27.0

@@ -186,5 +186,17 @@ def equals(runs):
             print(f"five equal challengers, delay {delay or 0}: any promotion in {promoted}")
 
 
+@main.command()
+@click.option("--runs", default=200)
+def unlike(runs):
+    with Pool(2) as pool:
+        for name, is_better in itertools.product(streams.UNLIKE, (False, True)):
+            job = functools.partial(streams.rows_to_promotion, name, is_better)
+            rows = pool.map(job, range(1000, 1000 + runs))
+            median = statistics.median(each or math.inf for each in rows)
+            kind = "better" if is_better else "equal"
+            print(f"{name}, {kind}: promoted in {share(map(bool, rows))}, median {median:,} rows")
+
+
 if __name__ == "__main__":
     main()

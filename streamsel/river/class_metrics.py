@@ -5,11 +5,10 @@ the table halfway between the two models. Summed over rows, that has the sign of
 metric: exactly for ratios of counts and for ROCAUC, and to second order for the rest.
 """
 
-import bisect
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 from river import metrics
@@ -18,12 +17,13 @@ from streamsel.checks import brief
 from streamsel.river.measure import MEMORY, Comparison, Measure, Record
 
 Cell: TypeAlias = tuple[Any, Any]  # a label, and an answer or the bin of a chance
-Table: TypeAlias = Mapping[Cell, float]
+Table: TypeAlias = Any  # numbers by cell, of the kind that `new_table` gives
 
 _RARE_ROWS = 40  # of the rarest class, that a model's record should span
 _LONGEST_MEMORY = 20_000
 _FEWEST_RARE_ROWS = 5  # before any promotion
 _ROWS_A_REFRESH = 20
+_BORNE_OUT = 0.75  # the share of a lead that must be left, by the duel's own tables
 
 
 class ClassMetric(Measure):
@@ -71,6 +71,19 @@ class ClassMetric(Measure):
     def clipped_loss(self, mark: Cell | None) -> float:
         return float(mark is None or mark[0] != mark[1])
 
+    def new_table(self) -> Table:
+        return defaultdict(float)
+
+    def size(self, table: Table) -> float:
+        return float(sum(table.values()))
+
+    def total(self, table: Table, losses: Table) -> float:
+        return float(sum(weight * losses.get(cell, 0) for cell, weight in table.items()))
+
+    def fade(self, table: Table, kept: float) -> None:
+        for cell in table:
+            table[cell] *= kept
+
     def value(self, table: Table) -> float:
         return float(self._filled(table).get())
 
@@ -85,7 +98,34 @@ class ClassMetric(Measure):
             return cell
         return tuple(self._metric.pos_val if is_positive else None for is_positive in cell)
 
-    def slopes(self, table: Table) -> dict[Cell, float]:
+    def row_losses(self, ours: Table, theirs: Table) -> Table:
+        """From 0 to 1, for a row in each cell. New and stray classes are left out."""
+        halfway = self.new_table()
+        sizes = [self.size(table) or 1 for table in (ours, theirs)]
+        for table, size in zip((ours, theirs), sizes, strict=True):
+            for cell, weight in table.items():
+                halfway[cell] += weight * max(sizes) / size
+        # Precision is 0 with no yes at all, and halfway to any other model it is that model's.
+        slopes = self._slopes(ours if ours and self.value(ours) == 0 else halfway)
+        strays = self._strays(halfway)
+        slopes = {cell: slope for cell, slope in slopes.items() if cell[0] not in strays}
+        best: dict[Hashable, float] = {}
+        for (label, _), slope in slopes.items():
+            best[label] = max(slope, best.get(label, slope))
+        losses = {cell: best[cell[0]] - slope for cell, slope in slopes.items()}
+        worst = max(losses.values(), default=0) or 1
+        return {cell: loss / worst for cell, loss in losses.items()}
+
+    def _strays(self, table: Table) -> set[Hashable]:
+        """One more row of such a class would move a macro average so far as to dwarf all others."""
+        weights: defaultdict[Hashable, float] = defaultdict(float)
+        for (label, _), weight in table.items():
+            weights[label] += weight
+        least = _FEWEST_RARE_ROWS * self.usual_weight
+        all_but_the_two_largest = sorted(weights, key=weights.__getitem__)[:-2]
+        return {label for label in all_but_the_two_largest if weights[label] < least}
+
+    def _slopes(self, table: Table) -> dict[Cell, float]:
         """The metric after one more row, for every label and every answer."""
         metric = self._filled(table)
         labels = dict.fromkeys(label for label, _ in table)
@@ -104,53 +144,11 @@ class ClassMetric(Measure):
         return _Slopes(self, ours, theirs)
 
 
-class AreaUnderCurve(ClassMetric):
-    """The same area as river's, which is slow to work out from a table."""
-
-    method = "predict_proba_one"
-
-    def __init__(self, metric: Any) -> None:
-        super().__init__(metric)
-        fine = [1 / (1 + math.exp(-step / 5)) for step in range(-50, 51)]
-        self._thresholds: list[float] = getattr(metric, "thresholds", fine)
-
-    def mark(self, truth: Any, answer: Any) -> Cell:
-        chance = answer.get(self._metric.pos_val, 0.0)
-        return self._class_of(truth), bisect.bisect_left(self._thresholds, chance)
-
-    def clipped_loss(self, mark: Cell | None) -> float:
-        return 1.0 if mark is None else float(abs(mark[0] - mark[1] / len(self._thresholds)))
-
-    def value(self, table: Table) -> float:
-        places = self._places(table)
-        positives = {cell: weight for cell, weight in table.items() if cell[0]}
-        total = sum(positives.values())
-        return sum(w * places[cell] for cell, w in positives.items()) / total if total else 0.0
-
-    def slopes(self, table: Table) -> dict[Cell, float]:
-        totals = {label: sum(w for c, w in table.items() if c[0] == label) for label in (0, 1)}
-        places = self._places(table)
-        return {cell: place / (totals[bool(cell[0])] or 1) for cell, place in places.items()}
-
-    def _places(self, table: Table) -> dict[Cell, float]:
-        """The share of the other class that a row in each cell is rightly ranked against."""
-        bins = range(len(self._thresholds) + 1)
-        places: dict[Cell, float] = {}
-        for label, order in ((True, bins), (False, bins[::-1])):
-            others = [table.get((not label, place), 0.0) for place in order]
-            total = sum(others) or 1
-            passed = 0.0
-            for place, weight in zip(order, others, strict=True):
-                places[label, place] = (passed + weight / 2) / total
-                passed += weight
-        return places
-
-
 class _FadingTable(Record):
     def __init__(self, measure: ClassMetric) -> None:
         super().__init__()
         self._measure = measure
-        self.table: defaultdict[Cell, float] = defaultdict(float)
+        self.table = measure.new_table()
         self._memory: float = MEMORY
         self._kept = 1.0  # the share that fading leaves of it, at the next refresh
         self._failures = 0.0
@@ -163,8 +161,7 @@ class _FadingTable(Record):
             self.table[mark] += weight
         if not self.scored % _ROWS_A_REFRESH:
             self.form = 1 - (self.metric or 0) + self._failures
-            for cell in self.table:
-                self.table[cell] *= self._kept
+            self._measure.fade(self.table, self._kept)
             self._kept = 1.0
             memory = _RARE_ROWS / self._measure.rare_share
             self._memory = min(max(memory, self._measure.memory), _LONGEST_MEMORY)
@@ -179,60 +176,40 @@ class _FadingTable(Record):
 
     @property
     def metric(self) -> float | None:
-        return self._measure.value(self.table) if self.table else None
+        return self._measure.value(self.table) if self._measure.size(self.table) else None
 
 
 class _Slopes(Comparison):
     def __init__(self, measure: ClassMetric, ours: _FadingTable, theirs: _FadingTable) -> None:
         self._measure = measure
         self._records = ours, theirs
-        self._tables: list[defaultdict[Cell, float]] = [defaultdict(float), defaultdict(float)]
-        self._losses: dict[Cell, float] = {}
+        self._tables = [measure.new_table(), measure.new_table()]
+        self._losses: Table = {}
         self._fresh_for = 0
 
     def losses(
         self, ours: Cell | None, theirs: Cell | None, weight: float
     ) -> tuple[float | None, float | None]:
         if not self._fresh_for:
-            self._refresh()
+            self._losses = self._measure.row_losses(*(record.table for record in self._records))
+            self._fresh_for = _ROWS_A_REFRESH + len(self._losses)
         self._fresh_for -= 1
         if ours and theirs:
             self._tables[0][ours] += weight
             self._tables[1][theirs] += weight
-        if any(cell and cell not in self._losses for cell in (ours, theirs)):
+        try:
+            return self._loss_of(ours), self._loss_of(theirs)
+        except KeyError:
             return 0.0, 0.0  # a class that is new or a stray favours nobody
-        return (
-            None if ours is None else self._losses[ours],
-            None if theirs is None else self._losses[theirs],
-        )
 
-    def _refresh(self) -> None:
-        halfway: defaultdict[Cell, float] = defaultdict(float)
-        sizes = [sum(record.table.values()) or 1 for record in self._records]
-        for record, size in zip(self._records, sizes, strict=True):
-            for cell, weight in record.table.items():
-                halfway[cell] += weight * max(sizes) / size
-        # Precision is 0 with no yes at all, and halfway to any other model it is that model's.
-        ours = self._records[0]
-        slopes = self._measure.slopes(ours.table if ours.metric == 0 else halfway)
-        strays = self._strays(halfway)
-        slopes = {cell: slope for cell, slope in slopes.items() if cell[0] not in strays}
-        best: dict[Hashable, float] = {}
-        for (label, _), slope in slopes.items():
-            best[label] = max(slope, best.get(label, slope))
-        losses = {cell: best[cell[0]] - slope for cell, slope in slopes.items()}
-        worst = max(losses.values(), default=0) or 1
-        self._losses = {cell: loss / worst for cell, loss in losses.items()}
-        self._fresh_for = _ROWS_A_REFRESH + len(losses)
+    def _loss_of(self, cell: Cell | None) -> float | None:
+        return None if cell is None else float(self._losses[cell])
 
-    def _strays(self, table: Table) -> set[Hashable]:
-        """One more row of such a class would move a macro average so far as to dwarf all others."""
-        weights: defaultdict[Hashable, float] = defaultdict(float)
-        for (label, _), weight in table.items():
-            weights[label] += weight
-        least = _FEWEST_RARE_ROWS * self._measure.usual_weight
-        all_but_the_two_largest = sorted(weights, key=weights.__getitem__)[:-2]
-        return {label for label in all_but_the_two_largest if weights[label] < least}
+    def bears_out(self, lead: float) -> bool:
+        """While a class grows, the records lag, and flatter the model that leans towards it."""
+        losses = self._measure.row_losses(*self._tables)
+        ours, theirs = (self._measure.total(table, losses) for table in self._tables)
+        return ours - theirs >= _BORNE_OUT * lead
 
     def means(self) -> tuple[float, float]:
         ours, theirs = (1 - self._measure.value(table) for table in self._tables)

@@ -9,9 +9,10 @@ from river import base, linear_model, metrics, naive_bayes, preprocessing, tree
 from river.drift import ADWIN
 
 from streamsel import LeaderChanged, Promoted, Rejected, checks
+from streamsel.river.area import AreaUnderCurve
 from streamsel.river.candidate import Candidate
 from streamsel.river.challengers import Challengers
-from streamsel.river.class_metrics import AreaUnderCurve, ClassMetric
+from streamsel.river.class_metrics import ClassMetric
 from streamsel.river.measure import Measure
 from streamsel.river.row_means import RowMean
 from streamsel.river.selection import RowSelection
@@ -52,7 +53,7 @@ class ModelStanding:
 
 
 def _measure_of(metric: Any) -> Measure:
-    if isinstance(metric, metrics.ROCAUC | metrics.RollingROCAUC):
+    if isinstance(metric, metrics.ROCAUC):
         return AreaUnderCurve(metric)
     is_mean_loss = isinstance(metric, metrics.base.MeanMetric) and not metric.bigger_is_better  # type: ignore[attr-defined]
     if is_mean_loss or isinstance(metric, metrics.Accuracy):

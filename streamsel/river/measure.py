@@ -49,6 +49,10 @@ class Comparison(ABC):
     def means(self) -> tuple[float, float]:
         """Their losses so far by the metric itself, on the rows that both answered."""
 
+    def bears_out(self, lead: float) -> bool:
+        """Whether the challenger's lead in those rows' losses still stands, in hindsight."""
+        return True
+
 
 class Measure(ABC):
     method = "predict_one"  # whose answers it scores

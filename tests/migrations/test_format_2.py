@@ -1,10 +1,7 @@
-import itertools
-import pickle
 import random
 from dataclasses import asdict
 
 import pytest
-from river import datasets
 
 import streamsel as ss
 from streamsel.selection.strategies.catalogue import STRATEGIES
@@ -101,15 +98,3 @@ def test_a_folder_opens_whole_and_goes_on(name, has_later_rules, tmp_path, monke
     for event in saved["then"]["rollouts"]["checkout"]["history"]:
         del event["time"]
     assert_keeps(then["rollouts"]["checkout"], saved["then"]["rollouts"]["checkout"])
-
-
-def test_a_pickled_estimator_keeps_its_history_and_goes_on():
-    saved = samples.sample("estimator.json.xz", 2)
-    model = pickle.loads(samples.content("estimator.pickle.xz", 2))
-    assert model.updates == saved["updates"]
-    assert [event.candidate for event in model.history] == [
-        e["candidate"] for e in saved["history"]
-    ]
-    for x, y in itertools.islice(datasets.Bananas(), 2000, None):
-        model.learn_one(x, y)
-    assert [event.candidate for event in model.history] == [1, 0]

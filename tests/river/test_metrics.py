@@ -1,25 +1,22 @@
 import random
 
 import pytest
-from river import base, datasets, dummy, linear_model, metrics, naive_bayes, preprocessing, stats
+from river import datasets, dummy, linear_model, metrics, naive_bayes, preprocessing, stats
+from sklearn.metrics import roc_auc_score
 
 import streamsel as ss
 from streamsel.river import ChampionClassifier, ChampionRegressor
-from tests.river.streams import Column, Value, guard, served, with_error_rates
+from tests.river.streams import (
+    UNLIKE,
+    Chances,
+    Column,
+    Value,
+    guard,
+    rows_to_promotion,
+    served,
+    with_error_rates,
+)
 from tests.simulation import of_kind, promotions
-
-
-class Chances(base.Classifier):
-    """Column `name` of a row is its answer."""
-
-    def __init__(self, name):
-        self.name = name
-
-    def learn_one(self, x, y):
-        pass
-
-    def predict_proba_one(self, x):
-        return x[self.name]
 
 
 def feed(model, rows):
@@ -66,18 +63,23 @@ def test_equal_detectors_are_rarely_promoted(metric):
     assert sum(bool(model.history) for model in models) <= 1
 
 
-@pytest.mark.parametrize("metric", [metrics.ROCAUC(), metrics.RollingROCAUC()])
-def test_the_area_under_the_curve_goes_by_ranks(metric):
+def test_the_area_under_the_curve_goes_by_ranks():
     """The champion's chances are well calibrated, and say nothing."""
-    rng, rows, expected = random.Random(3), [], metric.clone()
+    rng, rows = random.Random(3), []
     for _ in range(6000):
         y = rng.random() < 0.02
         chance = min(max(rng.gauss(0.4 + 0.3 * y, 0.15), 0), 1)
         rows.append(({0: {True: 0.02, False: 0.98}, 1: {True: chance, False: 1 - chance}}, y))
-        expected.update(y, chance)
-    model = feed(guard(1, model=Chances, metric=metric), rows)
+    model = feed(guard(1, model=Chances, metric=metrics.ROCAUC()), rows)
     assert model.best_model.name == 1
-    assert model.standings()[0].metric == pytest.approx(expected.get(), abs=0.06)
+    expected = roc_auc_score([y for _, y in rows], [x[1][True] for x, _ in rows])
+    assert model.standings()[0].metric == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("name", UNLIKE)
+def test_unlike_models_are_judged_by_the_metric_alone(name):
+    assert not any(rows_to_promotion(name, False, seed, rows=2000) for seed in range(4))
+    assert rows_to_promotion(name, True, 0)
 
 
 def test_labels_that_a_binary_metric_cannot_score_are_refused():
