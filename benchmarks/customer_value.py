@@ -49,7 +49,8 @@ def predicted_over_spent(rng, months, lapsing, customers=8000):
     rates = rng.gamma(2, 0.35, (customers, 1)) * ((ages > 0) & (ages < lives))
     counts = rng.poisson(rates) + (ages == 0)
     who, month = (np.repeat(places, counts[counts > 0]) for places in np.nonzero(counts))
-    days = (np.datetime64("2020-01") + month).astype("M8[D]") + rng.integers(28, size=len(who))
+    firsts = np.datetime64("2020-01") + month.astype("m8[M]")
+    days = firsts + rng.integers(28, size=len(who)).astype("m8[D]")
     log = pd.DataFrame({"who": who, "day": days, "paid": rng.lognormal(3, 0.5, len(who))})
     columns = {"trajectory": "who", "time": "day", "amount": "paid"}
     table = ss.periods(log[month < months], **columns)

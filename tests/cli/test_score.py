@@ -134,15 +134,13 @@ def test_journeys_within_a_day_in_a_newest_first_file(tmp_path):
     assert "--time date" in run(*staged(tmp_path, rows, "--ended", "all")).output
 
 
-@pytest.mark.parametrize("first", [np.datetime64("2024-01-01"), 1])
+@pytest.mark.parametrize("kind", ["M8[D]", int])
 @pytest.mark.parametrize("options", [["--trajectory", "user"], []])
-def test_days_that_customers_share_count_once_in_a_file_sorted_by_customer(
-    tmp_path, first, options
-):
+def test_days_that_customers_share_count_once_in_a_file_sorted_by_customer(tmp_path, kind, options):
     picks = []
     for rng in map(np.random.default_rng, range(6)):
         day = np.tile(np.arange(60), 50)
-        columns = {"user": np.arange(3000) // 60, "day": first + day}
+        columns = {"user": np.arange(3000) // 60, "day": (1 + day).astype(kind)}
         columns |= {"w": slow(rng, 60, 0.9)[day], "reward": rng.normal(slow(rng, 60, 0.5)[day])}
         picks.append(scored(tmp_path, columns, *options)["verdict"])
     assert "clear" not in picks
@@ -269,9 +267,11 @@ def test_numbered_periods_in_a_log_that_is_sorted_by_customer(tmp_path, first, n
 
 def test_steps_stay_within_customers_who_were_not_named(tmp_path):
     user = np.arange(3000) // 30
-    columns = {"user": user, "date": np.datetime64("2024-01-01") + np.arange(3000) % 30}
+    columns = {"user": user, "date": (20_000 + np.arange(3000) % 30).astype("M8[D]")}
     columns |= {"plan": np.where(user % 2, "free", "paid"), "reward": user % 2}
-    assert scored(tmp_path, columns)["model"]["transitions"] == [[1, 0], [0, 1]]
+    found = scored(tmp_path, columns)
+    assert found["model"]["transitions"] == [[1, 0], [0, 1]]
+    assert found["notes"][0].startswith("took 'user' as the trajectory")
     config = tmp_path / "c.toml"
     config.write_text('reward = "reward"\nmax_trajectories = 99\nmappings.plan = { plan = "each" }')
     assert scored(tmp_path, columns, "--config", config)["best"] == "plan"  # too many to guess

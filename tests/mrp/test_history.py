@@ -125,7 +125,7 @@ def test_customers_who_buy_at_a_steady_rate_are_not_overvalued(months):
     rng = np.random.default_rng(0)
     rates = rng.gamma(2, 2, 1000)
     who = np.repeat(np.arange(1000), rng.poisson(rates * months))
-    month = np.datetime64("2020-01") + rng.integers(months, size=len(who))
+    month = np.datetime64("2020-01") + rng.integers(months, size=len(who)).astype("m8[M]")
     log = {"who": who, "day": month.astype("M8[D]"), "paid": np.full(len(who), 10)}
     columns = {"trajectory": "who", "time": "day", "amount": "paid"}
     table = ss.periods(log, **columns)

@@ -154,7 +154,8 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
         kinds |= dict.fromkeys(reader.number_fields, True)
         features = list(reader.pasts)
     settings = request.settings
-    units = [] if settings.trajectory else _units(sheet, {name: cells[name] for name in others})
+    # Columns of ids are read too, since the scorer holds their rows out together.
+    units = [] if settings.trajectory else list(filter(names_unit_ids, others))
     guesses = [name for name in units if request.is_discovery or name not in kinds]
     kinds = dict.fromkeys(units, False) | kinds
     clocks = {} if request.time else fields.clocks({name: cells[name] for name in others})
@@ -162,18 +163,13 @@ def _read(sheet: Sheet, request: Request) -> tuple[StepLog, list[str]]:
     uses_order = request.discount is not None or settings.lookahead or settings.half_life
     guesses = [name for name in guesses if log.has_at_most(settings.max_trajectories, name)]
     order_matters = bool(uses_order or any(map(past_of, features)))
-    for note in doubts.settle_order(log, clocks, guesses, order_matters):
+    notes = doubts.settle_order(log, clocks, guesses, order_matters)
+    for name in units:
+        if not log.has_guessed_trajectories and len(set(map(str, cells[name]))) > 2:
+            sheet.note(f"if {name!r} says whose step a row is, give --trajectory {name}")
+    for note in notes:
         sheet.note(note)
     return log, features
-
-
-def _units(sheet: Sheet, cells: dict[str, list[Any]]) -> list[str]:
-    """Columns of ids are read too, since the scorer holds their rows out together."""
-    names = [name for name in cells if names_unit_ids(name)]
-    for name in names:
-        if len(set(map(str, cells[name]))) > 2:
-            sheet.note(f"if {name!r} says whose step a row is, give --trajectory {name}")
-    return names
 
 
 def _kinds_found(sheet: Sheet, cells: dict[str, list[Any]], request: Request) -> dict[str, bool]:

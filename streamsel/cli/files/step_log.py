@@ -24,6 +24,7 @@ class StepLog:
             raise BadInput(f"there are more than {_MOST_FIELDS:,} columns: name some in a --config")
         self.fields = fields
         self.rows = 0
+        self.has_guessed_trajectories = False
         self._db = sqlite3.connect("")
         others = "".join(f", f{place}" for place in range(len(fields)))
         self._db.execute(f"CREATE TABLE log (trajectory, time REAL, reward REAL{others})")
@@ -62,6 +63,7 @@ class StepLog:
 
     def take_as_trajectory(self, field: str) -> None:
         self._db.execute(f"UPDATE log SET trajectory = {self._as_key(field)}")
+        self.has_guessed_trajectories = True
 
     def has_at_most(self, trajectories: int, field: str) -> bool:
         """If that field were taken for the trajectory."""
