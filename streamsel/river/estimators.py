@@ -59,7 +59,8 @@ def _measure_of(metric: Any) -> Measure:
     if is_mean_loss or isinstance(metric, metrics.Accuracy):
         return RowMean(metric)
     is_of_labels = isinstance(metric, metrics.base.ClassificationMetric) and metric.requires_labels
-    if is_of_labels and not isinstance(metric, metrics.ClassificationReport):
+    is_report = isinstance(metric, metrics.ClassificationReport)
+    if is_of_labels and metric.works_with_weights and not is_report:  # a table's cells are weighed
         return ClassMetric(metric)
     raise ValueError(
         "metric must be a mean loss over rows such as MAE or LogLoss, a metric of labels such as "

@@ -131,6 +131,8 @@ def test_bad_settings_are_named():
         ChampionClassifier(iter([Column(0)]))
     with pytest.raises(ValueError, match="R2"):
         ChampionClassifier([Column(0)], metric=metrics.R2())
+    with pytest.raises(ValueError, match="Rand is none"):
+        ChampionClassifier([Column(0)], metric=metrics.Rand())
 
 
 def test_a_champion_that_breaks_after_the_budget_is_replaced():
