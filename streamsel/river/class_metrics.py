@@ -186,6 +186,7 @@ class _Slopes(Comparison):
         self._tables = [measure.new_table(), measure.new_table()]
         self._losses: Table = {}
         self._fresh_for = 0
+        self._totals = [0.0, 0.0]  # of the losses that it gave
 
     def losses(
         self, ours: Cell | None, theirs: Cell | None, weight: float
@@ -194,23 +195,31 @@ class _Slopes(Comparison):
             self._losses = self._measure.row_losses(*(record.table for record in self._records))
             self._fresh_for = _ROWS_A_REFRESH + len(self._losses)
         self._fresh_for -= 1
-        if ours and theirs:
-            self._tables[0][ours] += weight
-            self._tables[1][theirs] += weight
         try:
-            return self._loss_of(ours), self._loss_of(theirs)
+            losses = self._loss_of(ours), self._loss_of(theirs)
         except KeyError:
-            return 0.0, 0.0  # a class that is new or a stray favours nobody
+            losses = 0.0, 0.0  # a class that is new or a stray favours nobody
+        if ours and theirs:
+            for side, cell in enumerate((ours, theirs)):
+                self._tables[side][cell] += weight
+                self._totals[side] += weight * (losses[side] or 0)
+        return losses
 
     def _loss_of(self, cell: Cell | None) -> float | None:
         return None if cell is None else float(self._losses[cell])
 
-    def bears_out(self, lead: float) -> bool:
+    @property
+    def is_borne_out(self) -> bool:
         """While a class grows, the records lag, and flatter the model that leans towards it."""
         losses = self._measure.row_losses(*self._tables)
-        ours, theirs = (self._measure.total(table, losses) for table in self._tables)
-        return ours - theirs >= _BORNE_OUT * lead
+        hindsight = (self._measure.total(table, losses) for table in self._tables)
+        return _relative_lead(*hindsight) >= _BORNE_OUT * _relative_lead(*self._totals)
 
     def means(self) -> tuple[float, float]:
         ours, theirs = (1 - self._measure.value(table) for table in self._tables)
         return ours, theirs
+
+
+def _relative_lead(ours: float, theirs: float) -> float:
+    """Losses from two tables have no common scale."""
+    return (ours - theirs) / (ours + theirs or 1)

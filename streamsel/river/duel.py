@@ -63,7 +63,7 @@ class RowDuel:
         """Whether the metric itself agrees, allowing for errors too rare to be in the duel."""
         ours, theirs = self._comparison.means()
         tail = self.challenger.record.tail - self.champion.record.tail
-        return ours - theirs > max(tail, 0) and self._comparison.bears_out(self.lead)
+        return ours - theirs > max(tail, 0) and self._comparison.is_borne_out
 
     def evidence(self) -> Evidence:
         evidence = Evidence.of(self.gated)

@@ -49,7 +49,8 @@ class Comparison(ABC):
     def means(self) -> tuple[float, float]:
         """Their losses so far by the metric itself, on the rows that both answered."""
 
-    def bears_out(self, lead: float) -> bool:
+    @property
+    def is_borne_out(self) -> bool:
         """Whether the challenger's lead in those rows' losses still stands, in hindsight."""
         return True
 
