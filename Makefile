@@ -11,7 +11,8 @@ example: .venv/.base mosquitto
 	$(BIN)/python examples/daemon.py
 
 test: .venv/.dev .venv/oldest-river mosquitto
-	$(BIN)/pytest -q -n 2
+	$(BIN)/python -m compileall -q streamsel  # for the many daemons that the tests start
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 	PYTHONPATH=.venv/oldest-river $(BIN)/pytest -q -m oldest_river tests/migrations
 
 lint: .venv/.dev

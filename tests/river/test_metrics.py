@@ -79,7 +79,7 @@ def test_the_area_under_the_curve_goes_by_ranks():
 @pytest.mark.parametrize("name", UNLIKE)
 def test_unlike_models_are_judged_by_the_metric_alone(name):
     assert not any(rows_to_promotion(name, False, seed, rows=2000) for seed in range(4))
-    assert rows_to_promotion(name, True, 0)
+    assert rows_to_promotion(name, True, 0, rows=10_000)
 
 
 def test_labels_that_a_binary_metric_cannot_score_are_refused():
