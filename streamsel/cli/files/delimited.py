@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
@@ -9,6 +10,7 @@ from streamsel.cli.files.errors import BadInput
 from streamsel.cli.files.formats import MAX_LINE, Layout, Row, fold, lines
 
 _HEADER_WITHIN = 100
+_LONG_WORD = re.compile(r"\w{100,}")  # the detector's time grows with its square
 
 
 def read_delimited(file: IO[bytes], encoding: str, wanted: Sequence[str]) -> Layout:
@@ -41,7 +43,8 @@ def _find_header(first: list[str], names: set[str]) -> tuple[int, str, list[str]
     import clevercsv
 
     def detected(above: int) -> str:
-        dialect = clevercsv.Detector().detect("".join(first[above:])[: 2**15], list(",;\t|"))
+        sample = _LONG_WORD.sub("word", "".join(first[above:])[: 2**15])
+        dialect = clevercsv.Detector().detect(sample, list(",;\t|"))
         found = dialect and dialect.delimiter
         return found or ("\t" if "\t" in first[above] else ",")
 
