@@ -28,7 +28,7 @@ def open_plain(path: str) -> Iterator[IO[bytes]]:
             if path == "-" or not file.seekable():
                 file = _spooled(file, stack)
             if head(file).startswith(b"\x1f\x8b"):
-                file = _spooled(gzip.GzipFile(fileobj=file), stack)
+                file = _spooled(gzip.GzipFile(fileobj=file, mode="rb"), stack)
         except (OSError, EOFError, zlib.error) as error:
             raise BadInput(f"cannot read {path}: {error}") from None
         yield file
