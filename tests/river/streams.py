@@ -26,16 +26,9 @@ class Value(base.Regressor):
 
 
 class Chances(base.Classifier):
-    """Column `name` of a row is its answer."""
-
-    def __init__(self, name):
-        self.name = name
-
-    def learn_one(self, x, y):
-        pass
-
-    def predict_proba_one(self, x):
-        return x[self.name]
+    __init__ = Column.__init__
+    learn_one = Column.learn_one
+    predict_proba_one = Column.predict_one
 
 
 def with_error_rates(rates, rows, rng):
