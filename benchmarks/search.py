@@ -50,7 +50,9 @@ def load(task):
 
 def one_run(method, task, budget, supply, seed):
     """The regret (for rules, the error rate); for ours, the interval's coverage and width too."""
-    rng, source, data = random.Random(f"{seed} trials"), random.Random(f"{seed} {task}"), load(task)
+    rng = random.Random(f"{seed} trials")
+    source = random.Random(f"{seed} {Path(task).stem}")
+    data = load(task)
     if task in REAL:
         stream, floor = random_rules(data, source), 0
     else:
