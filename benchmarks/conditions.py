@@ -184,6 +184,11 @@ def drift(runs):
     for gain in (0.4, -0.4):
         job = functools.partial(conditions.race_in_drift, steady, gain=gain)
         show_endless(f"supply {gain:+}", job, runs)
+    for name, load in conditions.LOADS.items():
+        job = functools.partial(conditions.race_under_load, load)
+        means, covered = zip(*repeat(job, runs), strict=True)
+        picks = share(mean == 100 for mean in means)
+        print(f"latencies, {name}: picks {picks}, covers in {share(covered)}")
     for broken, until, best in ((0.8, 1, 0.3), (0.45, 1, 0.3), (0.8, 0.6, 0.1)):
         job = functools.partial(conditions.race_with_a_break, broken, until)
         rates, covered = zip(*repeat(job, runs), strict=True)

@@ -34,6 +34,10 @@ def recover(
     strategy: Strategy,
 ) -> Scheduler[C]:
     """`objects` gives the user's object for each of the recovered state's `origins`."""
+    if saved["cache"] and saved["cache"]["version"] != strategy.cache_version:
+        from streamsel.migrations.race_cache import upgraded
+
+        saved = upgraded(saved)
     state = State.load(saved["facts"])
     for fact in journal:
         state.apply(fact)

@@ -4,7 +4,7 @@ A side of a duel is a function from a generator to an outcome, None for a lost t
 """
 
 import math
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 import streamsel as ss
@@ -207,6 +207,9 @@ DRIFTS = {
     "a step": lambda time: 0.5 if time > 0.3 else -0.5,
     "three cycles": lambda time: math.sin(6 * math.pi * time),
     "twenty cycles": lambda time: math.sin(40 * math.pi * time),
+    "twenty mild": lambda time: 0.4 * math.sin(40 * math.pi * time),
+    "an outage": lambda time: -math.inf if 0.5 <= time < 0.53 else 0,
+    "a late outage": lambda time: -math.inf if 0.94 <= time < 0.97 else 0,
 }
 
 
@@ -228,7 +231,28 @@ def race_in_drift(drift, rng, is_endless=False, budget=5000, gain=0):
         selector.tell(trial, reward=rng.random() < trial.candidate[0] + level)
     rate, _ = selector.champion
     low, high = selector.result().reward_interval
-    return rate, low <= rate + sum(levels) / budget <= high
+    return rate, low <= fmean(min(max(rate + level, 0), 1) for level in levels) <= high
+
+
+# What becomes of all candidates' latencies, by the share of the run that is over.
+LOADS = {
+    "timeouts for 1%": lambda time, ms: 5000 + ms / 20 if 0.5 <= time < 0.51 else ms,
+    "timeouts for 5%": lambda time, ms: 5000 + ms / 20 if 0.9 <= time < 0.95 else ms,
+    "twice as slow": lambda time, ms: 2 * ms if time > 0.35 else ms,
+    "ten cycles": lambda time, ms: ms * (1 + 0.3 * math.sin(20 * math.pi * time)),
+}
+
+
+def race_under_load(load, rng, budget=2000):
+    """Ten candidates of 100 to 190 ms. Gives the winner, and whether its interval covers."""
+    means = range(100, 200, 10)
+    selector = ss.Selector(means, budget=budget, loss_range=None, seed=rng.getrandbits(31))
+    for step, trial in enumerate(iter(selector.ask, None)):
+        ms = trial.candidate * rng.lognormvariate(-0.045, 0.3)
+        selector.tell(trial, loss=load(step / budget, ms))
+    low, high = selector.result().interval
+    mean = fmean(load(step / budget, selector.champion) for step in range(budget))
+    return selector.champion, low <= mean <= high
 
 
 def race_with_a_break(broken, until, rng, budget=4000):

@@ -6,16 +6,27 @@ import random
 import pytest
 
 import streamsel as ss
-from tests.selection.conditions import DRIFTS, race_in_drift, race_with_a_break
+from tests.selection.conditions import (
+    DRIFTS,
+    LOADS,
+    race_in_drift,
+    race_under_load,
+    race_with_a_break,
+)
 
 
-@pytest.mark.parametrize("shape", ["rising", "three cycles"])
+@pytest.mark.parametrize("shape", ["rising", "twenty cycles"])
 def test_a_good_time_does_not_pass_for_a_good_candidate(shape):
     rates, covered = zip(
         *(race_in_drift(DRIFTS[shape], random.Random(seed)) for seed in range(16)), strict=True
     )
-    assert rates.count(0.55) >= 11  # about 5, if the drift is not taken off
+    assert rates.count(0.55) >= 13  # 5 to 9, if the drift is not taken off or trials come in runs
     assert sum(covered) >= 12
+
+
+def test_swings_within_a_stretch_are_taken_off():
+    runs = [race_under_load(LOADS["ten cycles"], random.Random(seed)) for seed in range(10)]
+    assert runs.count((100, True)) >= 8  # about 4, if they go unnoticed
 
 
 @pytest.mark.parametrize(("shape", "gain"), [("rising", 0), ("a step", 0), ("none", 0.4)])
@@ -104,7 +115,7 @@ def test_hard_items_that_all_meet_do_not_pass_for_drift():
     assert sum(map(is_as_it_was_told, range(12))) >= 11
 
 
-@pytest.mark.parametrize("shape", ["three cycles", "falling"])
+@pytest.mark.parametrize("shape", ["twenty cycles", "falling", "an outage"])
 def test_a_snapshot_goes_on_alike_in_drift(shape):
     def choices(restored_at):
         rng = random.Random(0)
@@ -119,4 +130,4 @@ def test_a_snapshot_goes_on_alike_in_drift(shape):
             yield trial.candidate
         yield selector.result()
 
-    assert list(choices(range(50, 4000, 333))) == list(choices(()))
+    assert list(choices([*range(50, 4000, 333), *range(2000, 2060, 7)])) == list(choices(()))

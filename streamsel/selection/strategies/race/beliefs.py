@@ -40,14 +40,22 @@ class Beliefs:
         self._set_variances()
 
     def _set_variances(self) -> None:
-        _, width, dispersion = self.flips
+        low, width, dispersion = self.flips
         between, within = (max(each * width**2, 1e-290) for each in self._prior.variances())
         self.variances = Variances(between, within * dispersion)
+        self._usual_loss = low + width * self._prior.shrunk(0, 0)
 
     def refit(self, champion: Candidate) -> None:
         n, total, counts = self._candidates.all_records()
         self._prior.refit(*self.flips.of(n, total), counts, self._rough(champion.steady))
         self._set_variances()
+
+    def surprise(self, tally: Tally, loss: float) -> float:
+        """How many standard deviations a loss lies above what this record leads one to expect."""
+        between, within = self.variances
+        weight = within / between
+        expected = (tally.total + weight * self._usual_loss) / (tally.n + weight)
+        return (loss - expected) / math.sqrt(within)
 
     def close_stretch(self, outcomes: int, has_supply: bool) -> None:
         candidates = self._candidates

@@ -104,18 +104,17 @@ class Candidates:
         self.departed.add(candidate.steady, flips.low, flips.width)
         self.drift.retire(candidate.slot, candidate.tally, variances)
 
-    def take_drift(self, former: "Candidates", worst: float) -> None:
-        """From before a rebuild, which gave the candidates other slots."""
+    def take_over(self, former: "Candidates", worst: float) -> None:
+        """The records and the drift from before a rebuild, which gave the candidates other slots."""
         slots = {}
         for candidate in self.by_slot:
             if before := former.by_index.get(candidate.index):
                 slots[before.slot] = candidate.slot
+                candidate.tally = before.tally
                 candidate.offset = before.offset
                 self.note(candidate, worst)
         self.drift = former.drift
         self.drift.move(slots, len(self.by_slot))
-        if self.drift.is_found:
-            self.departed = former.departed
 
     def records(self) -> tuple[Array, Array]:
         """Trials and total loss, by slot."""

@@ -4,10 +4,11 @@ Race tries different candidates at different times, so it could take a good time
 candidate. Here outcomes are cut into stretches of time. Once candidates are seen to differ from
 themselves between stretches, each stretch gets a level, which is taken off its outcomes.
 While that is in doubt, an earlier candidate is tried again as a control, and one that has clearly
-changed by itself is judged by its outcomes since.
+changed by itself is judged by its outcomes since. Stretches are shorter while times are restless.
 """
 
 import math
+from dataclasses import astuple
 
 import numpy as np
 
@@ -21,13 +22,14 @@ from streamsel.selection.strategies.race.levels import (
     Variances,
     fit_levels,
 )
+from streamsel.selection.strategies.race.swings import Swings
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
 _STRETCHES = 32  # the older ones are longer
 _SHORTEST = 128  # outcomes
 _LEAST_SHARE = 1 / 96  # of all outcomes so far
-_FINER_IN_DRIFT = 5  # times
+_FINER = 5  # times, while restless
 _TO_RECOVER = 400  # outcomes after a break, for which a candidate is the control
 _NOTHING = 0.0, 0.0, 0.0
 _DEPARTED = -1  # the row, after those of the slots, of all candidates that have left
@@ -40,6 +42,7 @@ class Drift:
         self.is_found = False
         self.level = 0.0
         self.control: int | None = None
+        self._swings = Swings()
         self._breaks: dict[int, Since] = {}
         self.due = _SHORTEST  # the outcomes at which the open stretch is full
         self._closed: dict[int, tuple[float, float, float]] = {}  # tallies as the last one closed
@@ -47,6 +50,21 @@ class Drift:
         self._lengths = np.zeros(0)
         self._levels = np.zeros(0)  # until drift is found they are 0, or else in doubt
         self._table: Array = np.zeros((3, 1, 0))
+
+    @property
+    def is_restless(self) -> bool:
+        return self.is_found or self._swings.are_suspected
+
+    @property
+    def is_calm(self) -> bool:
+        return not (self.is_restless or self.control is not None)
+
+    def watch(self, surprise: float) -> None:
+        """An alarm ends the open stretch, which sets the calm apart from what follows."""
+        was_restless = self.is_restless
+        self._swings.add(surprise)
+        if self.is_restless and not was_restless:
+            self.due = 0
 
     def retire(self, slot: int, tally: Tally, variances: Variances) -> None:
         """Its outcomes still tell of the levels, or those of the survivors would seem the rule."""
@@ -88,7 +106,7 @@ class Drift:
         else:
             self._levels = np.zeros(len(self._lengths))
         self._derive()
-        length = max(_SHORTEST, _LEAST_SHARE * outcomes) / (_FINER_IN_DRIFT if self.is_found else 1)
+        length = max(_SHORTEST, _LEAST_SHARE * outcomes) / (_FINER if self.is_restless else 1)
         self.due = outcomes + max(int(length), len(tallies) // 4)
 
     def _add_column(self, tallies: list[Tally]) -> None:
@@ -112,9 +130,8 @@ class Drift:
         if len(breaks := find_breaks(stretches.held)) == 1:  # the others must show any drift
             stretches = stretches._replace(held=np.delete(stretches.held, list(breaks), axis=1))
             fit = fit_levels(stretches, variances)
-        verdict = witnesses.verdict(
-            stretches, variances, self._lengths.sum() / _SHORTEST, has_supply
-        )
+        looks = max(self._lengths.sum() / _SHORTEST, 1)
+        verdict = witnesses.verdict(stretches, variances, looks, has_supply)
         self.is_found = verdict == "drift"
         return fit.means if breaks or verdict != "none" else np.zeros(len(self._lengths))
 
@@ -198,6 +215,7 @@ class Drift:
         rows, columns = np.nonzero(self._table[0])
         return {
             "is_found": self.is_found,
+            "swings": astuple(self._swings),
             "due": self.due,
             "closed": list(self._closed.items()),
             "departed": list(self._departed),
@@ -210,6 +228,7 @@ class Drift:
 
     def load(self, state: Json) -> None:
         self.is_found = state["is_found"]
+        self._swings = Swings(*state["swings"])
         self.due = state["due"]
         self._closed = {slot: tuple(sums) for slot, sums in state["closed"]}
         self._departed = list(state["departed"])

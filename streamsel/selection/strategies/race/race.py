@@ -1,5 +1,6 @@
 """The default search. docs/strategies.md says how it works."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +14,8 @@ from streamsel.selection.strategies.race import lost_trials, prior
 from streamsel.selection.strategies.race.beliefs import Beliefs
 from streamsel.selection.strategies.race.candidates import Candidate, Candidates
 from streamsel.selection.strategies.race.constants import Constants
+from streamsel.selection.strategies.race.outages import Outages
+from streamsel.selection.strategies.race.turns import NEWCOMER, Turns
 from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json, fingerprint
 
@@ -65,7 +68,7 @@ class Race(Strategy):
 
     @property
     def cache_version(self) -> str:
-        return fingerprint(3, astuple(self.constants), prior.POINTS, _OPENING_CASES)
+        return fingerprint(4, astuple(self.constants), prior.POINTS, _OPENING_CASES)
 
     def start(self, arena: Arena) -> None:
         super().start(arena)
@@ -85,9 +88,11 @@ class Race(Strategy):
     def _clear(self) -> None:
         self._held = Candidates()
         self._beliefs = Beliefs(self._held, self.constants, self.arena.is_bounded)
-        # Since the last outcome, the trials that each has lost. In an outage they take turns.
+        self._outages = Outages()
+        # The trials that each has lost since the last outcome, or in a suspect streak. They take turns.
         self._lost_in_a_row: Counter[int] = Counter()
         self._unrated: set[int] = set()  # slots whose value is out of date
+        self._turns = Turns()
         self._newcomer = None
 
     def choose(self) -> int | None:
@@ -106,14 +111,14 @@ class Race(Strategy):
             control = held.by_slot[held.drift.control]
             if control.issued < control.limit and not control.surplus:
                 return control.index
-        best = held.value.argmax()
-        value = held.value.item(best)
-        if value < self._beliefs.trial_value.of_newcomer and self.arena.has_more:
+        of_newcomer = self._beliefs.trial_value.of_newcomer
+        best, wants_newcomer = self._turns.best(held.value, of_newcomer, not held.drift.is_calm)
+        if wants_newcomer and self.arena.has_more:
             if self._is_full and not self._weakest():
                 return None  # more trials would keep a place from ever coming free
             if (index := self._draw()) is not None:
                 return index
-        return held.by_slot[best].index if value > _USED_UP else None
+        return held.by_slot[best].index if held.value.item(best) > _USED_UP else None
 
     def _choose_after_losses(self) -> int | None:
         """The best of those that have lost least. Newcomers would push good candidates out."""
@@ -186,6 +191,7 @@ class Race(Strategy):
         self._unrated.add(candidate.slot)
         self._newcomer = None
         position = candidate.issued
+        self._turns.add(candidate.slot if position else NEWCOMER)
         candidate.out += 1
         candidate.issued += 1
         opening = min(_OPENING_CASES, self.arena.cases or _OPENING_CASES)
@@ -207,7 +213,7 @@ class Race(Strategy):
             self._lost_in_a_row[index] += 1
             self._lose(candidate)
         else:
-            self._count(candidate, loss)
+            self._answer(candidate, position, self._cleaned(loss))
 
     def pass_over(self, index: int, position: int) -> None:
         """For as long as it hangs, it is lost."""
@@ -236,23 +242,51 @@ class Race(Strategy):
             if weakest is self._newcomer:
                 self._newcomer = None
             self._enter(index, weakest)
-        self._count(held.by_index[index], loss)
+        self._outages.streak = None  # a log may be sorted by outcome
+        self._lost_in_a_row.clear()
+        candidate = held.by_index[index]
+        loss = self._cleaned(loss)
+        self._count(candidate, loss, self._beliefs.surprise(candidate.tally, loss))
         return True
 
-    def _count(self, candidate: Candidate, loss: float) -> None:
+    def _cleaned(self, loss: float) -> float:
         if 0 < loss < 1 and self.arena.is_bounded:
-            loss = _rounded(loss) if loss < 0.5 else 1 - _rounded(1 - loss)
+            return _rounded(loss) if loss < 0.5 else 1 - _rounded(1 - loss)
+        return loss
+
+    def _answer(self, candidate: Candidate, position: int, loss: float) -> None:
+        outages = self._outages
+        surprise = self._beliefs.surprise(candidate.tally, loss)
+        out = self.arena.spent - self._outcomes - 1
+        streak = outages.follow(loss, surprise, out, self._beliefs)
+        if streak and not streak.is_outage:
+            streak.add(candidate, position, surprise)
+            if streak.is_outage:
+                outages.take_back(self._held, self._beliefs)
+                self._fit_afresh()
+                self._review_at = 0
+        if streak and streak.is_suspect:
+            self._lost_in_a_row[candidate.index] += 1
+        elif self._lost_in_a_row:
+            self._lost_in_a_row.clear()
+        if streak and streak.is_outage:
+            outages.losses.add(loss)
+            self._update(candidate)
+        else:
+            self._count(candidate, loss, surprise)
+
+    def _count(self, candidate: Candidate, loss: float, surprise: float) -> None:
         extremes = self._beliefs.extremes
         if not extremes.lowest < loss < extremes.highest:
             extremes.add(loss)
             low, width, _ = self._beliefs.flips
             if not -1e-9 <= (loss - low) / width <= 1 + 1e-9:  # the last fit has no place for it
                 self._review_at = self._refit_at = 0
-        if self._lost_in_a_row:
-            self._lost_in_a_row.clear()
+        drift = self._held.drift
+        drift.watch(surprise)
         candidate.tally.add(loss)
-        if level := self._held.drift.level:
-            self._beliefs.set_offset(candidate, candidate.offset + level)
+        if drift.level:
+            self._beliefs.set_offset(candidate, candidate.offset + drift.level)
         self._update(candidate)
 
     def _update(self, candidate: Candidate) -> None:
@@ -260,7 +294,9 @@ class Race(Strategy):
         self._unrated.add(candidate.slot)
         self._outcomes += 1
         drift = self._held.drift
-        if self._outcomes >= drift.due and self._refit_at:  # or else a loss has no place in the fit
+        # A stretch waits for a loss that has no place in the fit, and for an outage to end.
+        if self._outcomes >= drift.due and self._refit_at and not self._outages.may_have_begun:
+            self._outages.streak = None  # which could no longer be taken back
             self._beliefs.close_stretch(self._outcomes, self.arena.has_more)
             if drift.is_found:
                 self._review_at = 0
@@ -335,15 +371,22 @@ class Race(Strategy):
 
     def standings(self) -> Iterable[tuple[int, str, Tally]]:
         champion = self._champion
-        yield champion.index, "champion", champion.steady
-        for candidate in sorted(self._held.by_slot, key=self._highest_likely_loss):
-            if candidate is not champion:
-                yield candidate.index, "challenger", candidate.steady
+        share = self._outages.share(self._held)
+        others = [candidate for candidate in self._held.by_slot if candidate is not champion]
+        for candidate in [champion, *sorted(others, key=self._highest_likely_loss)]:
+            role = "champion" if candidate is champion else "challenger"
+            trials = self.arena.record(candidate.index).tally.n
+            yield candidate.index, role, self._outages.mixed_tally(candidate.steady, trials, share)
 
     def _highest_likely_loss(self, candidate: Candidate) -> float:
         return self._beliefs.flips.stretched(candidate.steady).interval()[1]
 
     def estimate(self) -> tuple[float | None, tuple[float, float]]:
+        loss, (low, high) = self._estimate_between_outages()
+        mixed = functools.partial(self._outages.mixed, share=self._outages.share(self._held))
+        return None if loss is None else mixed(loss), (mixed(low), mixed(high))
+
+    def _estimate_between_outages(self) -> tuple[float | None, tuple[float, float]]:
         tally = self._champion.tally
         extremes = self._beliefs.extremes
         if not self.arena.is_bounded and (tally.n < 2 or extremes.lowest == extremes.highest):
@@ -360,6 +403,8 @@ class Race(Strategy):
             "counts": [self._most, self._outcomes, self._review_at, self._refit_at],
             "lost_in_a_row": list(self._lost_in_a_row.items()),
             "unrated": sorted(self._unrated),
+            "outages": self._outages.dump(),
+            "turns": list(self._turns.slots),
             "newcomer": self._newcomer and self._newcomer.index,
         }
 
@@ -370,6 +415,8 @@ class Race(Strategy):
         self._most, self._outcomes, self._review_at, self._refit_at = state["counts"]
         self._lost_in_a_row = Counter(dict(state["lost_in_a_row"]))
         self._unrated = set(state["unrated"])
+        self._outages.load(state["outages"])
+        self._turns = Turns(state["turns"])
         self._newcomer = self._held.by_index.get(state["newcomer"])
 
     def rebuild(self) -> None:
@@ -384,28 +431,33 @@ class Race(Strategy):
             elif not candidate.issued:
                 self._newcomer = candidate
         self._outcomes = self.arena.spent - sum(c.out for c in self._held.by_slot)
-        for _, trials, total in self._held.departed.groups.values():
-            self._beliefs.extremes.add(total / trials)
         if self._outcomes >= self._refit_at:
             self._fit_afresh()
 
     def _fit_afresh(self) -> None:
+        for _, trials, total in self._held.departed.groups.values():
+            self._beliefs.extremes.add(total / trials)
         self._beliefs.stretch()
         for _ in range(_STEPS_TO_FIT):
             self._beliefs.refit(self._champion)
         self._review()
 
     def withdraw(self, index: int) -> None:
-        """It rebuilds from the facts, but keeps the drift, which those do not show."""
+        """It rebuilds from the facts, but keeps the drift and outages, which those do not show."""
         former = self._held
+        outages = self._outages
+        extremes = self._beliefs.extremes
         if leaving := former.by_index.get(index):
             former.drift.retire(leaving.slot, leaving.tally, self._beliefs.variances)
         others = [c for c in former.by_slot if c.tally.n and c is not leaving]
         if index == self.arena.champion and others:
             self._lead(min(others, key=self._highest_likely_loss))
         super().withdraw(index)
-        self._held.take_drift(former, self._beliefs.worst)
-        if former.drift.is_found:
+        self._held.take_over(former, self._beliefs.worst)
+        self._outages = outages
+        if former.drift.is_found or outages.losses.n:
+            self._held.departed = former.departed
+            self._beliefs.extremes = extremes
             self._fit_afresh()
 
 

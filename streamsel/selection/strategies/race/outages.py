@@ -1,0 +1,123 @@
+"""Finds outages that were told as outcomes: every candidate fails, or takes the whole timeout.
+
+Such outcomes say nothing about who is better, and would sink whoever happened to be tried. They
+are taken out of the records, and shared among all candidates in what is reported.
+"""
+
+import math
+from dataclasses import asdict, astuple, dataclass, field
+
+from streamsel.selection.strategies.race.beliefs import Beliefs
+from streamsel.selection.strategies.race.candidates import Candidate, Candidates
+from streamsel.sequential.tally import Tally
+from streamsel.snapshots import Json
+
+_SLACK = 0.01  # of a loss's excess, since timeouts differ a little by the clock
+# Log odds against chance.
+_ODD = 3
+_SUSPECT = 7
+_PROVEN = 8  # from the trials since it was suspect, without the candidate that tells most
+
+
+@dataclass(slots=True)
+class Streak:
+    """Outcomes in a row that have the same bad loss. Candidates are known by their indexes."""
+
+    loss: float
+    slack: float
+    out: int  # trials, at its start. Until so many more have ended, failures may just be slow
+    highest: tuple[float, bool]  # of the extremes before it
+    log_odds: float = 0.0
+    is_suspect: bool = False
+    is_outage: bool = False
+    positions: list[int] = field(default_factory=list)  # a hard case is evidence only once
+    evidence: dict[int, float] = field(default_factory=dict)
+    before: dict[int, tuple[int, float, float, float]] = field(default_factory=dict)
+
+    def add(self, candidate: Candidate, position: int, surprise: float) -> None:
+        """Before the loss is in the candidate's tally."""
+        tally = candidate.tally
+        record = tally.n, tally.total, tally.squares, candidate.offset
+        n, total, _, _ = self.before.setdefault(candidate.index, record)
+        has_done_better = total < n * (self.loss - self.slack)
+        if has_done_better and surprise > 0:
+            log_odds = 2 * math.log(math.hypot(1, surprise))  # Cantelli's bound, exact for coins
+            self.log_odds += log_odds
+            if self.is_suspect and position not in self.positions:
+                self._add_evidence(candidate.index, position, log_odds)
+        self.out -= 1
+        self.is_suspect = self.log_odds > _SUSPECT and self.out < 0
+
+    def _add_evidence(self, index: int, position: int, log_odds: float) -> None:
+        self.positions.append(position)
+        self.evidence[index] = self.evidence.get(index, 0.0) + log_odds
+        self.is_outage = sum(self.evidence.values()) - max(self.evidence.values()) > _PROVEN
+
+
+class Outages:
+    def __init__(self) -> None:
+        self.streak: Streak | None = None
+        self.losses = Tally()  # of all outages so far
+
+    @property
+    def may_have_begun(self) -> bool:
+        return self.streak is not None and self.streak.log_odds > _ODD
+
+    def follow(self, loss: float, surprise: float, out: int, beliefs: Beliefs) -> Streak | None:
+        """The streak that a loss belongs to. A bad one that belongs to none starts one."""
+        if self.streak and abs(loss - self.streak.loss) <= self.streak.slack:
+            return self.streak
+        self.streak = None
+        if surprise > 0:
+            slack = _SLACK * surprise * math.sqrt(beliefs.variances.within)
+            highest = beliefs.extremes.highest, beliefs.extremes.highest_repeats
+            self.streak = Streak(loss, slack, out, highest)
+        return self.streak
+
+    def take_back(self, candidates: Candidates, beliefs: Beliefs) -> None:
+        """Undo what the streak's outcomes did before it was known for an outage."""
+        assert self.streak
+        for index, (n, total, squares, offset) in self.streak.before.items():
+            if candidate := candidates.by_index.get(index):
+                self.losses.n += candidate.tally.n - n
+                self.losses.total += candidate.tally.total - total
+                self.losses.squares += candidate.tally.squares - squares
+                candidate.tally = Tally(n, total, squares)
+                candidate.offset = offset
+                candidates.note(candidate, beliefs.worst)
+        beliefs.extremes.highest, beliefs.extremes.highest_repeats = self.streak.highest
+
+    def share(self, candidates: Candidates) -> float:
+        """Of all outcomes."""
+        n, _, counts = candidates.all_records()
+        return self.losses.n / (self.losses.n + float(n @ counts)) if self.losses.n else 0.0
+
+    def mixed(self, loss: float, share: float) -> float:
+        """A mean loss between outages, as it would have been over the whole run."""
+        return (1 - share) * loss + share * self.losses.total / self.losses.n if share else loss
+
+    def mixed_tally(self, tally: Tally, trials: int, share: float) -> Tally:
+        if not (share and trials):
+            return tally
+        tally = tally if tally.n else self.losses
+        mean_square = (1 - share) * tally.squares / tally.n
+        mean_square += share * self.losses.squares / self.losses.n
+        return Tally(
+            trials, trials * self.mixed(tally.total / tally.n, share), trials * mean_square
+        )
+
+    def dump(self) -> Json:
+        streak = None
+        if self.streak:
+            streak = asdict(self.streak)
+            streak["evidence"] = list(self.streak.evidence.items())
+            streak["before"] = list(self.streak.before.items())
+        return {"streak": streak, "losses": astuple(self.losses)}
+
+    def load(self, state: Json) -> None:
+        self.losses = Tally(*state["losses"])
+        if streak := state["streak"]:
+            self.streak = Streak(**streak)
+            self.streak.positions = list(streak["positions"])
+            self.streak.evidence = dict(streak["evidence"])
+            self.streak.before = dict(streak["before"])

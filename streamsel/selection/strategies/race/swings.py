@@ -1,0 +1,31 @@
+"""A quick alarm for outages, and for swings that are over within a stretch of drift.py.
+
+It rings when the last few surprises help to forecast the next one. That proves no drift, since
+hard items or late failures do the same. It only makes Race look more closely.
+"""
+
+from dataclasses import dataclass
+
+_LARGEST = 2.5  # standard deviations, so that a rare or huge loss counts as one surprise
+_LATELY = 24  # outcomes
+_USUALLY = 400
+_TRUST = 0.7  # the share of the late surprises that is forecast to last
+_BAR = 5  # log odds
+
+
+@dataclass(slots=True)
+class Swings:
+    are_suspected: bool = False
+    usual: float = 0.0  # the mean surprise, which is not 0 where the prior is off
+    lately: float = 0.0  # the same of the last few, less the usual
+    log_odds: float = 0.0  # for the forecasts, since they last fell to 0 (Page's CUSUM)
+
+    def add(self, surprise: float) -> None:
+        """Of a loss: how many standard deviations it lies above what its candidate's record says."""
+        surprise = min(max(surprise, -_LARGEST), _LARGEST) - self.usual
+        forecast = _TRUST * self.lately
+        log_odds = self.log_odds + forecast * (surprise - forecast / 2)
+        self.log_odds = min(max(log_odds, 0.0), 2 * _BAR)
+        self.are_suspected = log_odds > (0 if self.are_suspected else _BAR)
+        self.lately += (surprise - self.lately) / _LATELY
+        self.usual += surprise / _USUALLY
