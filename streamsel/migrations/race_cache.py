@@ -1,4 +1,4 @@
-"""Race's first cache of format 2 knew of no swings, turns or outages. A rebuild would lose drift."""
+"""Race's first cache of format 2 has no swings, turns or outages. A rebuild would lose drift."""
 
 import copy
 

@@ -53,7 +53,7 @@ def outage_outcomes(selector):
 def test_one_candidate_that_breaks_is_no_outage():
     rng = random.Random(0)
     selector = ss.Selector(RATES, budget=1500, seed=0)
-    selector.run(loss=lambda t: t.candidate == 0.05 and t.id > 700 or rng.random() < t.candidate)
+    selector.run(loss=lambda t: (t.candidate == 0.05 and t.id > 700) or rng.random() < t.candidate)
     assert (selector.champion, outage_outcomes(selector)) == (0.1, 0)
 
 

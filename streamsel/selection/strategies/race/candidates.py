@@ -105,7 +105,7 @@ class Candidates:
         self.drift.retire(candidate.slot, candidate.tally, variances)
 
     def take_over(self, former: "Candidates", worst: float) -> None:
-        """The records and the drift from before a rebuild, which gave the candidates other slots."""
+        """The records and the drift from before a rebuild, which changed the slots."""
         slots = {}
         for candidate in self.by_slot:
             if before := former.by_index.get(candidate.index):

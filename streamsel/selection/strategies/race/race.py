@@ -89,7 +89,7 @@ class Race(Strategy):
         self._held = Candidates()
         self._beliefs = Beliefs(self._held, self.constants, self.arena.is_bounded)
         self._outages = Outages()
-        # The trials that each has lost since the last outcome, or in a suspect streak. They take turns.
+        # The trials that each has lost since the last outcome, or failed in a suspect streak.
         self._lost_in_a_row: Counter[int] = Counter()
         self._unrated: set[int] = set()  # slots whose value is out of date
         self._turns = Turns()

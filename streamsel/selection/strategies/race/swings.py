@@ -21,7 +21,7 @@ class Swings:
     log_odds: float = 0.0  # for the forecasts, since they last fell to 0 (Page's CUSUM)
 
     def add(self, surprise: float) -> None:
-        """Of a loss: how many standard deviations it lies above what its candidate's record says."""
+        """How many standard deviations a loss lies above what was expected of it."""
         surprise = min(max(surprise, -_LARGEST), _LARGEST) - self.usual
         forecast = _TRUST * self.lately
         log_odds = self.log_odds + forecast * (surprise - forecast / 2)
