@@ -100,6 +100,17 @@ def test_a_candidate_is_judged_by_its_outcomes_since_it_broke_or_recovered(until
     assert runs.count((best, True)) >= 9  # none, by its whole record
 
 
+def test_the_last_candidate_left_may_break():
+    rng = random.Random(0)
+    selector = ss.Selector(["kept", "spare"], budget=2000, loss_range=None, seed=0)
+    while selector.spent < 500:
+        selector.observe(rng.choice(["kept", "spare"]), loss=rng.gauss(100, 10))
+    selector.withdraw("spare")
+    for _ in range(500):
+        selector.observe("kept", loss=rng.gauss(300, 10))
+    assert selector.result().loss == pytest.approx(300, abs=10)
+
+
 def has_whole_failures(selector):
     failures = [each.loss * each.trials for each in selector.standings()]
     return failures == pytest.approx(list(map(round, failures)))

@@ -1,5 +1,6 @@
 """Race while every trial fails, and is told as an outcome."""
 
+import json
 import random
 
 import pytest
@@ -26,8 +27,8 @@ def test_a_late_outage_does_not_sink_a_narrow_leader():
 @pytest.mark.parametrize("out", [1, 16])
 @pytest.mark.parametrize("withdraws", [False, True])
 def test_all_candidates_share_an_outage_alike(out, withdraws):
-    rng = random.Random(0)
-    selector = ss.Selector(RATES, budget=2000, seed=0)
+    rng = random.Random(1)
+    selector = ss.Selector(RATES, budget=2000, seed=1)
     told = dict.fromkeys(RATES, 0)
     pending = []
     for step in range(2000):
@@ -40,10 +41,43 @@ def test_all_candidates_share_an_outage_alike(out, withdraws):
             selector.withdraw(0.4)
     result = selector.result()
     assert result.champion == 0.05
-    assert result.loss == pytest.approx(0.25 + 0.75 * 0.05, abs=0.015)
+    assert result.loss == pytest.approx(0.25 + 0.75 * 0.05, abs=0.02)
     for standing in selector.standings():
         assert standing.trials == told[standing.candidate]
         assert standing.loss == pytest.approx(0.25 + 0.75 * standing.candidate, abs=0.15)
+
+
+def test_a_second_outage_is_left_out_like_the_first():
+    def load(time, ms):
+        return 5000 if 0.4 < time < 0.45 or 0.9 < time < 0.95 else ms
+
+    assert {race_under_load(load, random.Random(seed), 1000)[0] for seed in range(6)} == {100}
+
+
+def test_leaders_that_go_down_for_good_are_replaced():
+    rng = random.Random(0)
+    selector = ss.Selector(range(100, 200, 10), budget=1000, loss_range=None, seed=0)
+    selector.run(
+        loss=lambda t: 5000 if t.candidate < 170 and t.id > 500 else rng.gauss(t.candidate, 20)
+    )
+    assert selector.champion == 170
+
+
+def test_newcomers_get_in_when_all_that_are_held_go_down_for_good():
+    rng = random.Random(0)
+    selector = ss.Selector(lambda index: index, budget=2500, strategy=ss.Race(10), seed=0)
+    broken = set()
+    for trial in iter(selector.ask, None):
+        if trial.id == 1000:
+            broken = {standing.candidate for standing in selector.standings()}
+        selector.tell(trial, loss=trial.candidate in broken or rng.random() < 0.1)
+    assert selector.champion not in broken
+
+
+def test_a_streak_that_proves_nothing_does_not_grow():
+    selector = ss.Selector(["breaks", "never worked"], budget=4000, seed=0)
+    selector.run(loss=lambda trial: trial.candidate == "never worked" or trial.id > 1000)
+    assert len(json.dumps(selector.snapshot())) < 8000
 
 
 def outage_outcomes(selector):

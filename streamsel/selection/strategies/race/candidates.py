@@ -27,6 +27,7 @@ class Candidate:
     lost: int = 0  # with those that hang
     surplus: float = 0.0  # of those, the ones that count as the worst loss
     offset: float = 0.0  # of its total loss, the part that is due to drift, or to a break
+    is_down: bool = False  # it failed in an outage, and has not done well since
     hung: list[int] = field(default_factory=list)  # positions
     tally: Tally = field(default_factory=Tally)
 
@@ -112,6 +113,7 @@ class Candidates:
                 slots[before.slot] = candidate.slot
                 candidate.tally = before.tally
                 candidate.offset = before.offset
+                candidate.is_down = before.is_down
                 self.note(candidate, worst)
         self.drift = former.drift
         self.drift.move(slots, len(self.by_slot))

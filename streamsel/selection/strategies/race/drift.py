@@ -52,18 +52,22 @@ class Drift:
         self._table: Array = np.zeros((3, 1, 0))
 
     @property
-    def is_restless(self) -> bool:
+    def _is_restless(self) -> bool:
         return self.is_found or self._swings.are_suspected
 
     @property
     def is_calm(self) -> bool:
-        return not (self.is_restless or self.control is not None)
+        return not (self._is_restless or self.control is not None)
+
+    @property
+    def _fineness(self) -> int:
+        return _FINER if self._is_restless else 1
 
     def watch(self, surprise: float) -> None:
         """An alarm ends the open stretch, which sets the calm apart from what follows."""
-        was_restless = self.is_restless
+        was_restless = self._is_restless
         self._swings.add(surprise)
-        if self.is_restless and not was_restless:
+        if self._is_restless and not was_restless:
             self.due = 0
 
     def retire(self, slot: int, tally: Tally, variances: Variances) -> None:
@@ -106,7 +110,7 @@ class Drift:
         else:
             self._levels = np.zeros(len(self._lengths))
         self._derive()
-        length = max(_SHORTEST, _LEAST_SHARE * outcomes) / (_FINER if self.is_restless else 1)
+        length = max(_SHORTEST, _LEAST_SHARE * outcomes) / self._fineness
         self.due = outcomes + max(int(length), len(tallies) // 4)
 
     def _add_column(self, tallies: list[Tally]) -> None:
@@ -127,10 +131,11 @@ class Drift:
     def _judge(self, fit: Levels, variances: Variances, has_supply: bool) -> Array:
         """Of levels that seem to move. Gives those to take off or to doubt, or else zeros."""
         stretches = self._stretches
-        if len(breaks := find_breaks(stretches.held)) == 1:  # the others must show any drift
+        breaks = find_breaks(stretches.held)
+        if len(breaks) == 1 < stretches.held.shape[1]:  # the others must show any drift
             stretches = stretches._replace(held=np.delete(stretches.held, list(breaks), axis=1))
             fit = fit_levels(stretches, variances)
-        looks = max(self._lengths.sum() / _SHORTEST, 1)
+        looks = max(self._lengths.sum() / _SHORTEST, 1) * self._fineness
         verdict = witnesses.verdict(stretches, variances, looks, has_supply)
         self.is_found = verdict == "drift"
         return fit.means if breaks or verdict != "none" else np.zeros(len(self._lengths))

@@ -13,6 +13,7 @@ from streamsel.sequential.tally import Tally
 from streamsel.snapshots import Json
 
 _SLACK = 0.01  # of a loss's excess, since timeouts differ a little by the clock
+_LONGEST = 200  # outcomes, of a streak that is no outage
 # Log odds against chance.
 _ODD = 3
 _SUSPECT = 7
@@ -42,11 +43,15 @@ class Streak:
         has_done_better = total < n * (self.loss - self.slack)
         if has_done_better and surprise > 0:
             log_odds = 2 * math.log(math.hypot(1, surprise))  # Cantelli's bound, exact for coins
-            self.log_odds += log_odds
+            if not candidate.is_down:  # or a few that broke for good would never pay for it
+                self.log_odds += log_odds
             if self.is_suspect and position not in self.positions:
                 self._add_evidence(candidate.index, position, log_odds)
         self.out -= 1
         self.is_suspect = self.log_odds > _SUSPECT and self.out < 0
+
+    def goes_on_with(self, loss: float) -> bool:
+        return abs(loss - self.loss) <= self.slack and (self.is_outage or self.out > -_LONGEST)
 
     def _add_evidence(self, index: int, position: int, log_odds: float) -> None:
         self.positions.append(position)
@@ -65,7 +70,7 @@ class Outages:
 
     def follow(self, loss: float, surprise: float, out: int, beliefs: Beliefs) -> Streak | None:
         """The streak that a loss belongs to. A bad one that belongs to none starts one."""
-        if self.streak and abs(loss - self.streak.loss) <= self.streak.slack:
+        if self.streak and self.streak.goes_on_with(loss):
             return self.streak
         self.streak = None
         if surprise > 0:
@@ -84,6 +89,7 @@ class Outages:
                 self.losses.squares += candidate.tally.squares - squares
                 candidate.tally = Tally(n, total, squares)
                 candidate.offset = offset
+                candidate.is_down = True
                 candidates.note(candidate, beliefs.worst)
         beliefs.extremes.highest, beliefs.extremes.highest_repeats = self.streak.highest
 

@@ -25,6 +25,7 @@ _ALONE_TRIALS = 100  # enough to report on a candidate that has no rival yet
 _OPENING_CASES = 64
 _COHORT_STEP = 23  # how much further on in those each cohort starts
 _TRIALS_A_CONTROL = 8
+_FIRST_PROBE = 64  # trials lost in a row, and again each time that they double
 _STEPS_TO_FIT = 12
 _USED_UP = -1e9  # the value of a candidate that has met every case
 
@@ -114,9 +115,11 @@ class Race(Strategy):
         of_newcomer = self._beliefs.trial_value.of_newcomer
         best, wants_newcomer = self._turns.best(held.value, of_newcomer, not held.drift.is_calm)
         if wants_newcomer and self.arena.has_more:
-            if self._is_full and not self._weakest():
+            weakest = self._weakest() if self._is_full else None
+            if self._is_full and not weakest:
                 return None  # more trials would keep a place from ever coming free
-            if (index := self._draw()) is not None:
+            is_only_resting = weakest and held.value.item(weakest.slot) >= of_newcomer
+            if not is_only_resting and (index := self._draw()) is not None:
                 return index
         return held.by_slot[best].index if held.value.item(best) > _USED_UP else None
 
@@ -131,7 +134,10 @@ class Race(Strategy):
         turn = min(free, key=lambda c: (lost[c.index], -held.value.item(c.slot)), default=None)
         if turn and turn.index not in lost:
             return turn.index
-        has_place = not self._is_full or (not self._champion.tally.n and self._weakest())
+        # Now and then a newcomer shows whether it is only those held that are broken.
+        is_probe = lost.total() >= _FIRST_PROBE and lost.total().bit_count() == 1
+        may_push = is_probe or not self._champion.tally.n
+        has_place = not self._is_full or (may_push and self._weakest())
         if has_place and (index := self._draw()) is not None:
             return index
         return None if turn is None else turn.index
@@ -271,6 +277,7 @@ class Race(Strategy):
             self._lost_in_a_row.clear()
         if streak and streak.is_outage:
             outages.losses.add(loss)
+            candidate.is_down = True
             self._update(candidate)
         else:
             self._count(candidate, loss, surprise)
@@ -284,6 +291,8 @@ class Race(Strategy):
                 self._review_at = self._refit_at = 0
         drift = self._held.drift
         drift.watch(surprise)
+        if surprise < 0:
+            candidate.is_down = False
         candidate.tally.add(loss)
         if drift.level:
             self._beliefs.set_offset(candidate, candidate.offset + drift.level)

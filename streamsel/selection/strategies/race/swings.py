@@ -4,6 +4,7 @@ It rings when the last few surprises help to forecast the next one. That proves 
 hard items or late failures do the same. It only makes Race look more closely.
 """
 
+import math
 from dataclasses import dataclass
 
 _LARGEST = 2.5  # standard deviations, so that a rare or huge loss counts as one surprise
@@ -22,7 +23,9 @@ class Swings:
 
     def add(self, surprise: float) -> None:
         """How many standard deviations a loss lies above what was expected of it."""
-        surprise = min(max(surprise, -_LARGEST), _LARGEST) - self.usual
+        if abs(surprise) > _LARGEST:
+            surprise = math.copysign(_LARGEST, surprise)
+        surprise -= self.usual
         forecast = _TRUST * self.lately
         log_odds = self.log_odds + forecast * (surprise - forecast / 2)
         self.log_odds = min(max(log_odds, 0.0), 2 * _BAR)

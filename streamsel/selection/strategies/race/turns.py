@@ -9,33 +9,39 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamsel.arrays import Array, grown
+from streamsel.arrays import Array
 
 NEWCOMER = -1  # in place of a slot, for any candidate's first trial
 _REMEMBERED = 24  # trials
-_COST = 0.1  # off the log value of a candidate's next trial, for each of those that it had
-_NEWCOMER_COST = 0.03
+# Off the log value of a candidate's next trial, for each of those that it had. It sums exactly.
+_COST = 3 / 32
+_NEWCOMER_SHARE = 1 / 3  # of that cost, which all newcomers bear together
 _STRICTER = 3  # times, while the times may be changing
 
 
 class Turns:
     def __init__(self, slots: Iterable[int] = ()) -> None:
         self.slots: deque[int] = deque()  # of the last trials
-        self._counts = np.zeros(1)  # of those: the newcomers', and then each slot's
+        self._costs = np.zeros(1)  # by slot, and last the newcomers'
         for slot in slots:
             self.add(slot)
 
     def add(self, slot: int) -> None:
-        self._counts = grown(self._counts, slot + 2)
-        self._counts[slot + 1] += 1
+        if slot >= len(self._costs) - 1:
+            self._make_room(slot + 1)
+        self._costs[slot] += _COST
         self.slots.append(slot)
         if len(self.slots) > _REMEMBERED:
-            self._counts[self.slots.popleft() + 1] -= 1
+            self._costs[self.slots.popleft()] -= _COST
 
     def best(self, values: Array, of_newcomer: float, is_strict: bool) -> tuple[int, bool]:
         """The slot whose next trial is worth most, and whether a newcomer's is worth more."""
-        counts = self._counts = grown(self._counts, len(values) + 1)
-        strictness = _STRICTER if is_strict else 1
-        values = values - strictness * _COST * counts[1 : len(values) + 1]
+        if len(values) >= len(self._costs):
+            self._make_room(len(values))
+        costs = _STRICTER * self._costs if is_strict else self._costs
+        values = values - costs[:NEWCOMER]
         best = int(values.argmax())
-        return best, values.item(best) < of_newcomer - strictness * _NEWCOMER_COST * counts.item(0)
+        return best, values.item(best) < of_newcomer - _NEWCOMER_SHARE * costs.item(NEWCOMER)
+
+    def _make_room(self, slots: int) -> None:
+        self._costs = np.insert(self._costs, NEWCOMER, np.zeros(slots + 1 - len(self._costs)))
