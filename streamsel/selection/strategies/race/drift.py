@@ -65,9 +65,11 @@ class Drift:
 
     def watch(self, surprise: float) -> None:
         """An alarm ends the open stretch, which sets the calm apart from what follows."""
-        was_restless = self._is_restless
+        if self.is_found:
+            return
+        was_suspected = self._swings.are_suspected
         self._swings.add(surprise)
-        if self._is_restless and not was_restless:
+        if self._swings.are_suspected and not was_suspected:
             self.due = 0
 
     def retire(self, slot: int, tally: Tally, variances: Variances) -> None:

@@ -68,16 +68,38 @@ class Outages:
     def may_have_begun(self) -> bool:
         return self.streak is not None and self.streak.log_odds > _ODD
 
-    def follow(self, loss: float, surprise: float, out: int, beliefs: Beliefs) -> Streak | None:
-        """The streak that a loss belongs to. A bad one that belongs to none starts one."""
+    @property
+    def is_suspected(self) -> bool:
+        return self.streak is not None and self.streak.is_suspect
+
+    @property
+    def is_on(self) -> bool:
+        return self.streak is not None and self.streak.is_outage
+
+    def follow(self, loss: float, surprise: float, out: int, beliefs: Beliefs) -> None:
+        """A loss that does not belong to the streak ends it, and a bad one starts the next."""
         if self.streak and self.streak.goes_on_with(loss):
-            return self.streak
+            return
         self.streak = None
         if surprise > 0:
             slack = _SLACK * surprise * math.sqrt(beliefs.variances.within)
             highest = beliefs.extremes.highest, beliefs.extremes.highest_repeats
             self.streak = Streak(loss, slack, out, highest)
-        return self.streak
+
+    def end_streak(self) -> None:
+        self.streak = None
+
+    def weigh(self, candidate: Candidate, position: int, surprise: float) -> bool:
+        """Add an outcome to the streak's evidence. Is it the one that proves an outage?"""
+        if self.streak is None or self.streak.is_outage:
+            return False
+        self.streak.add(candidate, position, surprise)
+        return self.streak.is_outage
+
+    def add(self, candidate: Candidate, loss: float) -> None:
+        """A loss during an outage, which stays out of the candidate's record."""
+        self.losses.add(loss)
+        candidate.is_down = True
 
     def take_back(self, candidates: Candidates, beliefs: Beliefs) -> None:
         """Undo what the streak's outcomes did before it was known for an outage."""
@@ -95,16 +117,16 @@ class Outages:
 
     def share(self, candidates: Candidates) -> float:
         """Of all outcomes."""
+        if not self.losses.n:
+            return 0.0
         n, _, counts = candidates.all_records()
-        return self.losses.n / (self.losses.n + float(n @ counts)) if self.losses.n else 0.0
+        return self.losses.n / (self.losses.n + float(n @ counts))
 
     def mixed(self, loss: float, share: float) -> float:
         """A mean loss between outages, as it would have been over the whole run."""
         return (1 - share) * loss + share * self.losses.total / self.losses.n if share else loss
 
     def mixed_tally(self, tally: Tally, trials: int, share: float) -> Tally:
-        if not (share and trials):
-            return tally
         tally = tally if tally.n else self.losses
         mean_square = (1 - share) * tally.squares / tally.n
         mean_square += share * self.losses.squares / self.losses.n

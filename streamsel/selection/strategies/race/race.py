@@ -248,7 +248,7 @@ class Race(Strategy):
             if weakest is self._newcomer:
                 self._newcomer = None
             self._enter(index, weakest)
-        self._outages.streak = None  # a log may be sorted by outcome
+        self._outages.end_streak()  # a log may be sorted by outcome
         self._lost_in_a_row.clear()
         candidate = held.by_index[index]
         loss = self._cleaned(loss)
@@ -264,20 +264,17 @@ class Race(Strategy):
         outages = self._outages
         surprise = self._beliefs.surprise(candidate.tally, loss)
         out = self.arena.spent - self._outcomes - 1
-        streak = outages.follow(loss, surprise, out, self._beliefs)
-        if streak and not streak.is_outage:
-            streak.add(candidate, position, surprise)
-            if streak.is_outage:
-                outages.take_back(self._held, self._beliefs)
-                self._fit_afresh()
-                self._review_at = 0
-        if streak and streak.is_suspect:
+        outages.follow(loss, surprise, out, self._beliefs)
+        if outages.weigh(candidate, position, surprise):
+            outages.take_back(self._held, self._beliefs)
+            self._fit_afresh()
+            self._review_at = 0
+        if outages.is_suspected:
             self._lost_in_a_row[candidate.index] += 1
         elif self._lost_in_a_row:
             self._lost_in_a_row.clear()
-        if streak and streak.is_outage:
-            outages.losses.add(loss)
-            candidate.is_down = True
+        if outages.is_on:
+            outages.add(candidate, loss)
             self._update(candidate)
         else:
             self._count(candidate, loss, surprise)
@@ -305,7 +302,7 @@ class Race(Strategy):
         drift = self._held.drift
         # A stretch waits for a loss that has no place in the fit, and for an outage to end.
         if self._outcomes >= drift.due and self._refit_at and not self._outages.may_have_begun:
-            self._outages.streak = None  # which could no longer be taken back
+            self._outages.end_streak()  # which could no longer be taken back
             self._beliefs.close_stretch(self._outcomes, self.arena.has_more)
             if drift.is_found:
                 self._review_at = 0
@@ -384,8 +381,10 @@ class Race(Strategy):
         others = [candidate for candidate in self._held.by_slot if candidate is not champion]
         for candidate in [champion, *sorted(others, key=self._highest_likely_loss)]:
             role = "champion" if candidate is champion else "challenger"
-            trials = self.arena.record(candidate.index).tally.n
-            yield candidate.index, role, self._outages.mixed_tally(candidate.steady, trials, share)
+            tally = candidate.steady
+            if share and (trials := self.arena.record(candidate.index).tally.n):
+                tally = self._outages.mixed_tally(tally, trials, share)
+            yield candidate.index, role, tally
 
     def _highest_likely_loss(self, candidate: Candidate) -> float:
         return self._beliefs.flips.stretched(candidate.steady).interval()[1]

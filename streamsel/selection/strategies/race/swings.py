@@ -1,4 +1,4 @@
-"""A quick alarm for outages, and for swings that are over within a stretch of drift.py.
+"""A quick alarm for swings that are over within a stretch of drift.py.
 
 It rings when the last few surprises help to forecast the next one. That proves no drift, since
 hard items or late failures do the same. It only makes Race look more closely.
