@@ -12,6 +12,8 @@ from tests.service.offline import Offline
 from tests.simulation import coin
 
 SNAPSHOTS = samples.sample("snapshots.json.xz", 2)
+IN_AN_OUTAGE = samples.sample("race-in-an-outage.json.xz", 2)  # with Race's second cache
+SELECTORS = [*SNAPSHOTS["selectors"], IN_AN_OUTAGE]
 any_rules = pytest.mark.parametrize("has_later_rules", [False, True])
 
 
@@ -21,7 +23,7 @@ def change_all_rules(monkeypatch):
 
 
 @any_rules
-@pytest.mark.parametrize("saved", SNAPSHOTS["selectors"], ids=lambda saved: saved["name"])
+@pytest.mark.parametrize("saved", SELECTORS, ids=lambda saved: saved["name"])
 def test_a_selector_opens_whole_and_goes_on(saved, has_later_rules, monkeypatch):
     if has_later_rules:
         change_all_rules(monkeypatch)

@@ -40,6 +40,7 @@ WAYS = {
     "observed with times": ["guarded"],
     "fixed cases": list(STRATEGIES),
     "no range, in drift": ["guarded", "race", "sift by pair"],
+    "in an outage": ["race"],
 }
 CONFIG = """
 [selectors.find]
@@ -136,7 +137,8 @@ def selector_sample(name, way, rng):
             reward = round(rng.gauss(step % 400 / 50 - trial.candidate, 1), 2)
             selector.tell(trial, reward=reward, cost=0.25)
         elif trial := selector.ask():
-            selector.tell(trial, loss=rng.random() < trial.candidate)
+            is_down = way == "in an outage" and step >= 500
+            selector.tell(trial, loss=is_down or rng.random() < trial.candidate)
     selector.add(0.01)
     if way == "fixed cases":
         selector.observe(0.01, loss=0, case=17)
